@@ -188,6 +188,8 @@ export const MUTANTS: Record<string, Mutant> = {
     patches: { 'current-health': 'true' },
   },
   'sync-waves': { breaks: 'ordering', patches: { 'earlier-waves': 'undefined' } },
+  'hook-before-the-change': { breaks: 'ordering', patches: { 'presync-jobs': '[]' } },
+  'syncs-after-a-recovery': { breaks: 'jobs', patches: { 'recovered-sync': 'undefined' } },
   'held-dependency': { breaks: 'ordering', patches: { 'held-dependency': 'false' } },
   'dependency-elsewhere': { breaks: 'ordering', patches: { 'await-elsewhere': 'false' } },
   'reported-revision-of-a-dependency': { breaks: 'ordering', patches: { 'reported-revision': 'true' } },

@@ -87,6 +87,7 @@ export const MILESTONES = [
   'writes after a dependency',
   'waits for a dependency that lasted',
   'deletions after those of the dependents',
+  'changes after a PreSync hook',
   'overrides applied',
   'replicas that overflowed',
   'clusters that joined again',

@@ -27,6 +27,7 @@ import { checkSecrets } from './checks/secrets.js';
 import { checkSequences } from './checks/sequences.js';
 import { checkSilence } from './checks/silence.js';
 import { StatusCheck } from './checks/status.js';
+import { checkSyncHooks } from './checks/sync-hooks.js';
 import { TargetCheck } from './checks/target.js';
 import { type History, isFault } from './history/history.js';
 import { loadLua } from './loading/lua.js';
@@ -78,6 +79,7 @@ class Simulation {
     this.#notifications = new NotificationCheck(world);
     checkCauses(world);
     checkOverrides(world, journal);
+    checkSyncHooks(world, journal);
     const replacements = new Replacements(world, journal);
     new DeletionCheck(world, journal, replacements);
     this.#status = new StatusCheck(world, journal, jobs);

@@ -3,7 +3,7 @@ import type { App } from '../history/history.js';
 import type { Write } from '../model/cluster.js';
 import { MINUTE } from '../runtime/scheduler.js';
 import { OTHER_USER, type Site } from '../world/site.js';
-import { APP, REVISION, type Source, appIn, wants } from '../world/source.js';
+import { APP, REVISION, type Source, appIn, isHook, wants } from '../world/source.js';
 import type { World } from '../world/world.js';
 import { type Acceptance, type Decision, type Journal, type Release, isAgent, formatPosition } from './journal.js';
 import type { Replacements } from './replacements.js';
@@ -64,6 +64,8 @@ export class DeletionCheck {
     if (after && !before) this.#createdAt.set(after.metadata.uid, world.scheduler.now);
     if (verb !== 'delete' || !before) return;
     world.count('deletions');
+    // Each run of a hook deletes the one before.
+    if (isHook(before)) return;
     const name = before.metadata.labels?.[APP] ?? before.metadata.annotations?.[APP];
     const app = world.history.apps.find((each) => each.name === name);
     const cascade = (before.kind !== 'Pod' && app?.cascade) || 'Background';

@@ -68,7 +68,7 @@ export class IsolationCheck {
     const live = () => site.model.get(keyOfApp(app));
     const wanted = revisionOf(this.#manifestOf(app, site));
     if (!this.#applies(site) || !wanted || app.kind === 'Job' || app.namespace || app.uses) return;
-    if (app.dependsOn ?? app.wave) return;
+    if (app.dependsOn ?? app.wave ?? app.hasHook) return;
     if (!live() || !isOurs(live()) || live().metadata.deletionTimestamp || revisionOf(live()) === wanted) return;
     // A change to an immutable field is refused, or waits for an approval, whether or not a webhook hangs.
     if (fixedOf(live()) !== fixedOf(this.#manifestOf(app, site))) return;

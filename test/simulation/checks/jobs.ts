@@ -6,7 +6,7 @@ import { LEDGER_REF, STATUS_REFS, statusRef } from '../../../src/state/refs.js';
 import type { App } from '../history/history.js';
 import type { Milestone } from '../outcome.js';
 import type { Site } from '../world/site.js';
-import { APP, REVISION, appIn, placementOf } from '../world/source.js';
+import { APP, REVISION, appIn, isHook, placementOf } from '../world/source.js';
 import type { World } from '../world/world.js';
 import { type Damage, SHARE } from './damage.js';
 import type { Decision, Journal, Release } from './journal.js';
@@ -70,11 +70,16 @@ export class JobCheck {
     world.on('site', (site: Site) =>
       site.model.onPod(({ event, pod }) => {
         if (event === 'Started') this.#onStart(pod);
-        if (event === 'Succeeded') this.#onSuccess(pod, site);
+        if (event === 'Succeeded' && !isHook(pod)) this.#onSuccess(pod, site);
       }),
     );
     world.stateRepository.onRef(({ ref, to }) => {
-      if (!to || !ref.startsWith(STATUS_REFS) || !world.history.apps.some(({ kind }) => kind === 'Job')) return;
+      if (
+        !to ||
+        !ref.startsWith(STATUS_REFS) ||
+        !world.history.apps.some(({ kind, hasHook }) => kind === 'Job' || hasHook)
+      )
+        return;
       const text = Object.values(world.stateRepository.files(to)).join();
       for (const [uid] of text.matchAll(/\w-uid-\d+/g)) this.#claimed.add(uid);
     });
@@ -105,6 +110,8 @@ export class JobCheck {
   compare(run: Run, shown: readonly { uid?: string; succeeded: number }[]): void {
     const { resource, token, shares, outcome, completions } = run;
     const { name } = resource;
+    // `checkSyncHooks` judges the runs of hooks.
+    if (!this.world.history.apps.some((app) => app.name === name)) return;
     const shownSuccesses = sum(shown.map(({ succeeded }) => succeeded));
     const { world } = this;
     const actual = this.#actualRun(name, token);
@@ -160,7 +167,8 @@ export class JobCheck {
       : lost.flatMap(
           ({ cluster }) => releases.findLast((each) => each.cluster === cluster && !lost.includes(each)) ?? [],
         );
-    const sharesOf = ({ works }: Release) => [...works.values()].filter(({ share }) => share);
+    const sharesOf = ({ works }: Release) =>
+      [...works.values()].filter(({ share, manifest }) => share && !isHook(manifest));
     const open = restored.flatMap((release) =>
       sharesOf(release).filter(
         ({ share }) => share.phase === 'Open' && this.damage.to(release.cluster, share.id).has('status'),

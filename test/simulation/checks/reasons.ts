@@ -8,6 +8,7 @@ import {
   REVISION,
   type Source,
   appIn,
+  hookOf,
   keyOfApp,
   namedBy,
   parentsOf,
@@ -92,6 +93,7 @@ export class Reasons {
       this.replacements.awaitsApproval(app, this.world.sites.get(cluster), source),
     FailsElsewhere: (context) => this.#lacksKey({ ...context, cluster: this.world.history.setup.keyless }),
     NoPolicy: (context) => this.#wasRecoveredWithoutPolicy(context),
+    HookFailed: (context) => this.#mayHaveLostHook(context),
     JobFailed: (context) => this.#mayHaveFailed(context),
   };
 
@@ -294,6 +296,20 @@ export class Reasons {
     );
     return (
       old.some((name) => this.world.sites.get(name).isDead) || held.some((reason) => this.isTrue(reason, app, source))
+    );
+  }
+
+  /** The hook's pods succeed, so only a fault can end its Job in another way. */
+  #mayHaveLostHook({ app, cluster }: ReasonContext): boolean {
+    const runs = [...this.status.shown.fleet.ledger.runs.values()].filter(
+      ({ resource, removedAt }) => resource.name.startsWith(hookOf(app).name) && removedAt === undefined,
+    );
+    return runs.some(
+      (run) =>
+        run.sealed ||
+        run.shares.some(
+          (share) => share.cluster === cluster && share.state !== 'Complete' && this.damage.mayBeLost(run, share),
+        ),
     );
   }
 

@@ -23,6 +23,7 @@ import { withOutages } from './outages.js';
 import { withRestarts } from './restarts.js';
 import { scenarioFor } from './scenarios.js';
 import { withSlowLoads } from './slow-loads.js';
+import { withSyncHook } from './sync-hooks.js';
 
 /** The delays between steps, in seconds. Hubs and agents poll once a minute, and a cluster is Silent after eight. */
 const GAPS = [0, 0, 1, 5, 20, 45, 70, 70, 130, 200];
@@ -204,12 +205,14 @@ export function generateHistory(seed: number): History {
   // The JSON round trip drops undefined fields, so that a replay from a file gets an identical history.
   return JSON.parse(
     JSON.stringify(
-      withGeneratedValues(
-        withSlowLoads(
-          withNotifier(
-            withOrderedApps(
-              withTunedApps(
-                withRestarts(withImmutableChanges(withHandEdits({ seed, setup: d.setup, apps: d.apps, steps: all }))),
+      withSyncHook(
+        withGeneratedValues(
+          withSlowLoads(
+            withNotifier(
+              withOrderedApps(
+                withTunedApps(
+                  withRestarts(withImmutableChanges(withHandEdits({ seed, setup: d.setup, apps: d.apps, steps: all }))),
+                ),
               ),
             ),
           ),

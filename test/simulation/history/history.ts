@@ -41,6 +41,8 @@ export interface App {
   readonly dependsOn?: readonly string[];
   /** Its Argo CD sync wave. All apps that have one are in one folder. */
   readonly wave?: number;
+  /** The app is in a folder of its own, with an Argo CD PreSync hook. */
+  readonly hasHook?: boolean;
   /** The clusters on which an OverridePolicy changes the app. The override adds a reference to `overrideUses`. */
   readonly overriddenOn?: readonly string[];
   readonly overrideUses?: string;

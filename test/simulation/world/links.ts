@@ -103,7 +103,12 @@ export function kubeLink(host: Host, process: Process, site: Site): KubeApi {
   // Discovery returns only the kinds that the history uses. Every report lists them, so more would slow the run.
   const discover = async () => {
     const { types, unavailable } = await api.discover();
-    return { types: types.filter(({ kind }) => world.history.apps.some((app) => app.kind === kind)), unavailable };
+    return {
+      types: types.filter(({ kind }) =>
+        world.history.apps.some((app) => app.kind === kind || (app.hasHook && kind === 'Job')),
+      ),
+      unavailable,
+    };
   };
   return {
     version: (signal) => read('version', signal, () => api.version(), true),

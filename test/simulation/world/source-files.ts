@@ -5,7 +5,7 @@ import { withFixed } from './immutable.js';
 import { passwordOf, recipientOf, signingKeyOf, sopsSecret } from './keys.js';
 import { NOTIFIER_FILE } from './notifier.js';
 import { overridePolicyOf, policyOf, referencesOf, referenceRule } from './source-policies.js';
-import { APP, type AppState, REVISION, type Source, USES, headOf, needsKeys } from './source.js';
+import { APP, type AppState, HOOK, REVISION, type Source, USES, headOf, hookOf, needsKeys } from './source.js';
 import { withIgnoredFields } from './tuning.js';
 
 export const STATE_REPO = 'https://git.invalid/state.git';
@@ -123,6 +123,13 @@ function chartOf(object) {
   return { ...ours('Chart', name, { path: 'chart', values: { object } }), metadata: { name, namespace } };
 }
 
+const folderOf = ({ name, wave, hasHook }: App) => (hasHook ? `${name}/` : wave === undefined ? '' : 'waves/');
+
+function hookJobOf(app: App) {
+  const annotations = { [HOOK]: app.name, 'argocd.argoproj.io/hook': 'PreSync' };
+  return manifests.job(hookOf(app).name, { metadata: { annotations }, pod: { [HOOK]: app.name } });
+}
+
 const texts = new Map<string, string>();
 
 /** Cached, because histories share most of their files and writing YAML is slow. */
@@ -138,9 +145,10 @@ export function filesOf(source: Source, setup: Setup): Record<string, string> {
   for (const name of source.clusters) files[`cluster-${name}.yaml`] = yamlOf(clusterOf(name, source, setup));
   for (const app of source.apps.filter(({ absent }) => !absent)) {
     const manifest = manifestOf(app, source.apps);
-    files[`${app.wave === undefined ? '' : 'waves/'}${app.name}.yaml`] = yamlOf(
+    files[`${folderOf(app)}${app.name}.yaml`] = yamlOf(
       app.kind === 'Secret' && !app.plain ? sopsSecret({ ...manifest, data: undefined }, passwordOf(app)) : manifest,
     );
+    if (app.hasHook) files[`${folderOf(app)}hook.yaml`] = yamlOf(hookJobOf(app));
     if (app.generates) Object.assign(files, CHART_FILES, { [`${app.name}.yaml`]: yamlOf(chartOf(manifest)) });
     if (app.overriddenOn) files[`${app.name}-override.yaml`] = yamlOf(overridePolicyOf(app));
     if (app.kind === 'Namespace' || app.unclaimed) continue;

@@ -1,6 +1,6 @@
 import * as manifests from '../../support/manifests.js';
 import type { App } from '../history/history.js';
-import { OVERRIDE, headOf, namedBy, namespaceOf, propagates } from './source.js';
+import { OVERRIDE, headOf, hookOf, namedBy, namespaceOf, propagates } from './source.js';
 
 /** How long a workload may be unhealthy before application failover moves it. */
 export const UNHEALTHY_SECONDS = 60;
@@ -58,7 +58,7 @@ export function policyOf(app: App, apps: readonly App[]) {
     ...affinitiesOf(app),
     ...(app.divided && (app.dynamic ? manifests.dynamic : manifests.divided())),
   };
-  const selected = [app, ...apps.filter(({ policy }) => policy === name)];
+  const selected = [app, ...apps.filter(({ policy }) => policy === name), ...(app.hasHook ? [hookOf(app)] : [])];
   return manifests.policy(name, selected.map(headOf), placement, {
     namespace: app.namespace,
     propagateDeps: propagates(app) || undefined,

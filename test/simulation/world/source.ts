@@ -31,6 +31,11 @@ export const REVISION = 'example.com/revision';
 export const APP = 'example.com/app';
 export const USES = 'example.com/uses';
 export const OVERRIDE = 'example.com/override';
+export const HOOK = 'example.com/hook';
+
+/** Whether this is the Job of a sync hook, or one of its pods. */
+export const isHook = ({ metadata }): boolean => metadata.annotations?.[HOOK] !== undefined;
+export const hookOf = ({ name }: App): App => ({ name: `${name}-hook`, kind: 'Job' });
 
 export const needsKeys = ({ kind, generates }: App) => kind === 'Secret' || Boolean(generates);
 export const apiVersionOf = ({ kind }: App): string => API_VERSIONS[kind] ?? 'v1';

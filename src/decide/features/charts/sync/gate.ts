@@ -124,7 +124,7 @@ function holdEdits(
   { due, held }: { due: ClusterSet; held: ClusterSet },
   context: Context,
 ): void {
-  const first = jobs.filter(({ phase }) => phase === 'PreSync');
+  const first = /* mutant: presync-jobs */ jobs.filter(({ phase }) => phase === 'PreSync');
   const needed = new Set(first.flatMap(({ template }) => referencesOf(primaryManifest(template), context)));
   for (const { pending, scope, goesFirst } of members) {
     if (pending.changes.length === 0) continue;

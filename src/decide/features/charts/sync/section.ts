@@ -99,7 +99,7 @@ function recoverSyncs({ source, branches }: RecoveryEvidence): Ledger['syncs'] {
       const branch = branches.get(cluster.name);
       if (!branch) return [];
       const hooks = unit.hooks.filter(({ variant: { targetCluster = {} } }) => matchesAffinity(targetCluster, cluster));
-      const token = tokenOn(branch, hooks);
+      const token = /* mutant: recovered-sync */ tokenOn(branch, hooks);
       const state = { clusters: ClusterSet.of([cluster.name]), revision: token?.split('-')[0] ?? '', token, keys: [] };
       return hooks.map(({ key, variant }) => ({ ...state, key, hook: variant.digest }));
     }),
