@@ -223,7 +223,7 @@ describe('HelmReleases', () => {
       spec: { repository: 'https://charts.example.com', chart: 'locked', version: '2.3.4', skipCRDs: true },
     });
     expect(chart('exported').spec.version).toBe('3.4.5');
-    expect(result.findings[0]!.message).toMatch(/^disableHooks was set for oci, locked, exported, range,/);
+    expect(result.findings[0]!.message).toMatch(/^disableHooks was set for exported, locked, oci, range,/);
     expect(result.places.slice(1)).toEqual([`${lineOf(tree, 'clusters/eu/all.yaml', '>=3')} ImportHeld`]);
     expect(result.held).toEqual(['charts/range']);
   });
