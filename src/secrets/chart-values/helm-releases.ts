@@ -45,7 +45,8 @@ async function renderWith(
   request: HelmRequest,
   state: RealRenderRequest,
 ): Promise<RealRender | Failure> {
-  const real = await renderReal({ ...request, ...state }, options).catch(failureOf);
+  // A failover may wait for this, so it must not wait for a new commit's builds. The TaskQueue limits these renders.
+  const real = await renderReal({ ...request, ...state }, { ...options, queue: (build) => build() }).catch(failureOf);
   if ('failure' in real) return real;
   const found = realValuesOf(output, real, state.previous);
   if ('problem' in found) return { failure: `${found.problem}. Check what the chart looks up.` };

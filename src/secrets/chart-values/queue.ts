@@ -1,4 +1,4 @@
-/** Fewer than the builds that may run at once, so that loading a new commit finds room. */
+/** These run beside the builds of a new commit, which have a limit of their own. */
 const CONCURRENCY = 2;
 
 export interface Task {

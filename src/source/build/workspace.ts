@@ -28,15 +28,19 @@ export interface BuildOptions {
   readonly chartAccess?: ChartAccess;
   /** Without one, a chart is rendered with stand-ins for its encrypted values. */
   readonly decrypter?: Decrypter;
+  /** Takes the place of the queue that the builds of every commit share. */
+  readonly queue?: Queue;
   readonly timeLimitMs: number;
   readonly outputLimitBytes: number;
   readonly contentOf: (file: SourceFile) => Promise<Uint8Array | Diagnostic>;
 }
 
+type Queue = <Result>(build: () => Promise<Result>) => Promise<Result>;
+
 export type ProgramResult = { readonly output: string } | { readonly stderr: string };
 
 /** Limits how many Helm and Kustomize builds run at once in this process. */
-const limitBuilds = pLimit(4);
+const limitBuilds: Queue = pLimit(4);
 
 /**
  * A private temporary folder in which Helm or Kustomize runs. It holds only the files that the build is allowed to
@@ -51,7 +55,7 @@ export class Workspace {
   ) {}
 
   static use<Result>(options: BuildOptions, work: (workspace: Workspace) => Promise<Result>): Promise<Result> {
-    return limitBuilds(async () => {
+    return (options.queue ?? limitBuilds)(async () => {
       try {
         const workspace = new Workspace(await realpath(await mkdtemp(join(tmpdir(), 'gitmada-build-'))), options);
         return await workspace.#during(work);

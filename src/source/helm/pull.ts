@@ -1,5 +1,6 @@
 import { mkdir, readFile, readdir, stat } from 'node:fs/promises';
 import { delimiter, join } from 'node:path';
+import pLimit from 'p-limit';
 import { messageOf } from '../../api/diagnostics.js';
 import type { RemoteChart } from '../../api/source/chart.js';
 import type { RepositoryAccess } from '../../runtime/chart-access.js';
@@ -7,6 +8,9 @@ import { fail, failTransiently } from '../build/failure.js';
 import { redactStderr } from '../build/stderr.js';
 import { type BuildOptions, type ProgramResult, Workspace } from '../build/workspace.js';
 import { MAX_FILE_BYTES } from '../files/source-file.js';
+
+/** Apart from the builds, so that neither a slow repository nor a slow chart holds up the other. */
+const limitDownloads = pLimit(4);
 
 const NETWORK_VARIABLE = /^((https?|no)_proxy|SSL_CERT_(FILE|DIR))$/i;
 const DENIED = /\b40[13]\b|unauthorized|denied|credential/i;
@@ -50,7 +54,7 @@ function pull(
   access: RepositoryAccess,
   options: BuildOptions,
 ): Promise<Buffer | { stderr: string }> {
-  return Workspace.use(options, async (workspace) => {
+  return Workspace.use({ ...options, queue: limitDownloads }, async (workspace) => {
     const into = join(workspace.dir, 'pulled');
     await mkdir(into);
     const outcome = await runPull(workspace, chart, access, options.env);

@@ -1,12 +1,13 @@
 import { writeFileSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
-import { expect, test, vi } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { unseal } from '../../../src/agent/apply/unseal.js';
+import { Workspace } from '../../../src/source/build/workspace.js';
 import { ChartFleet, configMapOf, jobOf, statusOf, when } from '../../hub/charts/fleet.js';
 import { git } from '../../git/fixtures.js';
 import { usePrograms } from '../../source/programs.js';
 import { gitmada } from '../../support/gitmada.js';
-import { configMap } from '../../support/manifests.js';
+import { configMap, on } from '../../support/manifests.js';
 import { everyObject } from '../../support/secrets.js';
 import { expectNoTrace, keyed, useKeys } from '../keys.js';
 
@@ -144,4 +145,13 @@ test('a delete hook gets its values although the Chart has left the source', asy
   await fleet.rig.commit(fleet.clusters.map(fleet.clusterOf));
   expect(await fleet.settle()).toEqual(['a backup']);
   expect((await fleet.rig.ledger()).chartValues).toBeUndefined();
+});
+
+test('a release moves to another cluster while slow builds fill the queue', async () => {
+  const fleet = await start(SECRET);
+  await fleet.release({}, { placement: on('a') });
+  const slow = new Promise<void>((end) => onTestFinished(() => end()));
+  for (let build = 0; build < 10; build++) void Workspace.use({} as any, () => slow);
+  await fleet.release({}, { placement: on('b') });
+  expect((await valuesOn(fleet, 'b')).db).toHaveLength(24);
 });
