@@ -179,7 +179,7 @@ export interface Source {
   /** The `${cluster.…}` variables that Charts fill into their values. Absent if there is none. */
   readonly chartVariables?: readonly string[];
   readonly chartHolds?: readonly ChartHold[];
-  /** By `namespace/name`: a digest of each Chart and its values, whatever those render for today's capabilities. */
+  /** By `namespace/name`: a digest of each Chart and its values, whatever those render for today's clusters. */
   readonly chartBases?: ReadonlyMap<string, string>;
   /** What Helm and Kustomize made of this source, for the ledger to store. */
   readonly builds?: Builds;

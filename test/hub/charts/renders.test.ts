@@ -142,24 +142,26 @@ it('gives a cluster that joins a Rollout the stable render, and leaves unreached
   };
   const fleet = await ChartFleet.start(programs, { a: statusOf(30), b: statusOf(30) }, template);
   const record = async () => (await fleet.rig.ledger()).rollouts.get('web');
-  await fleet.release({ version: 1 });
-  await fleet.release({ version: 1 }, { more: [rollout] });
-  await fleet.release({ version: 2 }, { more: [rollout] });
+  // `c` is the first cluster with these values.
+  const spec = { valuesByCluster: [{ targetCluster: { clusterNames: ['c'] }, values: { size: 'small' } }] };
+  await fleet.release({ version: 1 }, { spec });
+  await fleet.release({ version: 1 }, { spec, more: [rollout] });
+  await fleet.release({ version: 2 }, { spec, more: [rollout] });
   const { revision, healthySince } = await record();
 
   fleet.rig.time += 1000;
   fleet.clusters.push('c');
   Object.assign(fleet.statuses, { b: statusOf(31), c: statusOf(31) });
-  await fleet.release({ version: 2 }, { more: [rollout] });
+  await fleet.release({ version: 2 }, { spec, more: [rollout] });
   expect(await fleet.objects()).toEqual({ a: 'app=2 upgrade 30', b: 'app=1 install 30', c: 'app=1 install 31' });
   expect(await record()).toMatchObject({ state: 'Soaking', revision, healthySince });
   const target = (name) =>
     fleet.hub.view.source.templates
       .get('/ConfigMap/apps/app')
-      .variants.find(({ targetCluster }) => targetCluster.clusterNames.includes(name));
+      .variants.find(({ targetCluster }) => targetCluster.clusterNames?.includes(name));
   expect(target('c').manifest.data.it).toBe('2 upgrade 31');
 
-  await fleet.release({ version: 1 }, { more: [rollout] });
+  await fleet.release({ version: 1 }, { spec, more: [rollout] });
   expect(await fleet.objects()).toEqual({ a: 'app=1 upgrade 30', b: 'app=1 install 31', c: 'app=1 install 31' });
   expect([(await record()).state, (await fleet.rig.ledger()).builds.size]).toEqual(['Complete', 1]);
 });

@@ -80,13 +80,8 @@ export class ChartLoad {
     this.#own = rendererOf({ chart, values: chart.values });
   }
 
-  /** A digest of the Chart and of who gets which values. It ignores the clusters' capabilities and history. */
+  /** A digest of what was written for the Chart, whichever clusters there are, and whatever their labels and APIs. */
   get basis(): string {
-    return digest([this.#written, this.#sets.map(({ set, renderer }) => [renderer.inputs, set.targetCluster])]);
-  }
-
-  /** A digest of what was written for the Chart, whichever clusters there are. */
-  get #written(): string {
     const { chart, scope } = this.definition;
     const { labels, passed, valuesByCluster, substitute } = chart;
     const entries = valuesByCluster.map(({ targetCluster, values, version }) => [targetCluster, values, version]);
@@ -210,7 +205,7 @@ export class ChartLoad {
         templates: parts.flatMap(({ templates }) => templates.filter(isJobTemplate)),
         plain: plain?.output,
         outputs: renders.flatMap((render) => render?.output ?? []),
-        basis: this.#written,
+        basis: this.basis,
         stored: this.memory.jobsOf(this.definition.scope),
         skipsEqual: sets[0]?.set.values === chart.values,
       },
