@@ -148,10 +148,10 @@ test('a delete hook gets its values although the Chart has left the source', asy
 });
 
 test('a release moves to another cluster while slow builds fill the queue', async () => {
-  const fleet = await start(SECRET);
+  const fleet = await start(configMapOf('cookie', '{{ randAlphaNum 24 }}'));
   await fleet.release({}, { placement: on('a') });
   const slow = new Promise<void>((end) => onTestFinished(() => end()));
   for (let build = 0; build < 10; build++) void Workspace.use({} as any, () => slow);
   await fleet.release({}, { placement: on('b') });
-  expect((await valuesOn(fleet, 'b')).db).toHaveLength(24);
+  expect((await valuesOn(fleet, 'b')).cookie).toHaveLength(24);
 });
