@@ -112,6 +112,8 @@ export const DIAGNOSTIC_CODES = {
   NotAllowed:
     'A build uses something that gitmada forbids, such as a Kustomize plugin or a policy inside a chart, so commit plain manifests for it.',
   OutputTooLarge: 'Helm or Kustomize wrote more than 64 MiB, so split what it builds.',
+  LookupNotFound:
+    "A chart's `lookup` asks for an object outside its release and finds nothing, so check that the chart copies no value from it.",
   SchemaSkipped:
     "A chart's values schema refers to a URL or another file and is not applied, so check the values yourself.",
   UnpinnedDependency:

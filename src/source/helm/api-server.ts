@@ -14,7 +14,9 @@ import { type ServedApis, splitApi } from './capabilities.js';
 
 export interface Get {
   readonly kind: string;
-  readonly name: string;
+  readonly namespace?: string;
+  /** Absent if a list was asked for. */
+  readonly name?: string;
   readonly isFound: boolean;
 }
 
@@ -26,7 +28,7 @@ export interface ServedCluster extends ServedApis {
    * on a kind that is not served. That is for the scheduler to judge, so these are served then, but not before.
    */
   readonly rendered: readonly string[];
-  /** Called for each object that is asked for by name. */
+  /** Called for each `lookup`. */
   readonly onGet?: (get: Get) => void;
 }
 
@@ -127,10 +129,9 @@ class Answers {
       .filter((manifest) => groupKindOf(manifest) === groupKindOf({ apiVersion, kind }))
       .map((manifest) => this.#asStored(manifest))
       .filter(({ metadata }) => namespace === undefined || metadata.namespace === namespace);
-    if (name === undefined) return { apiVersion, kind: `${kind}List`, metadata: {}, items };
-    const found = items.find(({ metadata }) => metadata.name === unescape(name));
-    this.cluster.onGet?.({ kind, name: unescape(name), isFound: found !== undefined });
-    return found;
+    const found = items.find(({ metadata }) => name === undefined || metadata.name === unescape(name));
+    this.cluster.onGet?.({ kind, namespace, name: name && unescape(name), isFound: found !== undefined });
+    return name === undefined ? { apiVersion, kind: `${kind}List`, metadata: {}, items } : found;
   }
 
   #kindsOf(apiVersion: string): string[] {

@@ -50,6 +50,7 @@ const STORED: readonly Row[] = [
   ['certificates.k8s.io/v1', 'CertificateSigningRequest', 19],
   ['certificates.k8s.io/v1beta1', 'CertificateSigningRequest', 0, 22],
   ['coordination.k8s.io/v1', 'Lease'],
+  ['coordination.k8s.io/v1beta1', 'Lease', 0, 22],
   ['discovery.k8s.io/v1', 'EndpointSlice', 21],
   ['discovery.k8s.io/v1beta1', 'EndpointSlice', 17, 25],
   ['events.k8s.io/v1', 'Event', 19],

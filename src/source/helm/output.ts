@@ -43,7 +43,7 @@ interface Read {
  */
 export function readHelmOutput(
   chart: Chart,
-  { objects, schemaSkipped, warnings = [] }: MaskedOutput,
+  { objects, schemaSkipped, missed, warnings = [] }: MaskedOutput,
   contents: ChartContents,
 ): ParsedFile {
   const locate = ({ template }: RenderedObject): SourceLocation => locateTemplate(template, contents) ?? chart.location;
@@ -66,6 +66,10 @@ export function readHelmOutput(
   if (schemaSkipped) {
     const message = `The values of ${nameOf(chart)} are not checked, because a schema in the chart refers to a URL or another file. Check them against the chart's documentation.`;
     diagnostics.push(warningAt(chart.location, 'SchemaSkipped', message));
+  }
+  if (missed) {
+    const message = `${nameOf(chart)} looks up ${missed.join(', ')}, and finds nothing, because lookup sees only the release's own objects. Check "gitmada render" for a value that is empty or generated as a result, and set it in the Chart's values or in an encrypted values file.`;
+    diagnostics.push(warningAt(chart.location, 'LookupNotFound', message));
   }
   diagnostics.push(...warnings.map(({ code, message }) => warningAt(chart.location, code, message)));
   const { namespace, name, releaseName } = chart;

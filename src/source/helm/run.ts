@@ -10,6 +10,7 @@ import type { Get } from './api-server.js';
 import { type Capabilities, type ServedApis, apisDefinedBy, canAskAbout, servedApisOf } from './capabilities.js';
 import type { ChartContents, ChartInputs } from './contents.js';
 import { redactHelmError } from './errors.js';
+import { ABOUT_PASSWORDS, isForOwnObject, missedLookups, withoutPasswordChecks } from './lookups.js';
 import { helmTemplate } from './program.js';
 import { crdApisOf, renderedKindsOf, traitsOf } from './traits.js';
 
@@ -42,7 +43,12 @@ export interface RenderedObject {
 export interface HelmOutput {
   readonly objects: readonly RenderedObject[];
   readonly schemaSkipped: boolean;
+  /** What `lookup` did not find, and is not the release's own. */
+  readonly missed?: readonly string[];
 }
+
+type Rendered = Omit<HelmOutput, 'schemaSkipped'>;
+type Attempt = HelmRequest & { readonly skipsPasswordChecks?: true };
 
 /** The source location of a chart template. Undefined if the template came from an archive. */
 export function locateTemplate(template: string, contents: ChartContents, line = 1): SourceLocation | undefined {
@@ -67,7 +73,7 @@ export async function runHelm(request: HelmRequest, options: BuildOptions): Prom
   const { chart, inputs, values } = request;
   const { asksFor, hasRemoteSchema: schemaSkipped } = traitsOf(inputs, values);
   const { version, apis } = servedApisOf(chart, request.capabilities);
-  const render = (own: readonly string[]): Promise<RenderedObject[]> =>
+  const render = (own: readonly string[]): Promise<Rendered> =>
     renderFor({ version, apis: [...apis, ...own] }, request, options);
 
   // `helm install` creates the CRDs in `crds/` before it renders. Only the output tells which dependencies are enabled,
@@ -75,18 +81,18 @@ export async function runHelm(request: HelmRequest, options: BuildOptions): Prom
   const canSeeCrds =
     !chart.skipCRDs && !request.usesHelmDefaults && (asksFor.exact.length > 0 || asksFor.domains !== undefined);
   const assumed = canSeeCrds ? crdApisOf(inputs).filter((api) => !apis.includes(api) && canAskAbout(asksFor, api)) : [];
-  const objects = await render(assumed);
-  const defined = new Set(objects.flatMap(({ value }) => apisDefinedBy(value)));
+  const first = await render(assumed);
+  const defined = new Set(first.objects.flatMap(({ value }) => apisDefinedBy(value)));
   const own = assumed.filter((api) => defined.has(api));
-  return { objects: own.length === assumed.length ? objects : await render(own), schemaSkipped };
+  return { ...(own.length === assumed.length ? first : await render(own)), schemaSkipped };
 }
 
 async function renderFor(
   served: ServedApis,
-  request: HelmRequest,
+  request: Attempt,
   options: BuildOptions,
   triesLeft = 2,
-): Promise<RenderedObject[]> {
+): Promise<Rendered> {
   const { chart, inputs, values, previous } = request;
   const kinds = renderedKindsOf(inputs);
   const release = { name: chart.releaseName, namespace: chart.namespace };
@@ -94,12 +100,13 @@ async function renderFor(
   const gets: Get[] = [];
   const onGet = (get: Get): void => void gets.push(get);
   const cluster = request.usesHelmDefaults ? undefined : { ...served, previous, rendered, onGet };
+  const { files } = request.skipsPasswordChecks ? withoutPasswordChecks(inputs) : inputs;
   const outcome = await helmTemplate(
-    { release, cluster, files: inputs.files, values, flags: flagsOf(request) },
+    { release, cluster, files, values, flags: flagsOf(request) },
     options,
   );
   const subject = `Chart ${chart.namespace}/${chart.name}`;
-  if ('output' in outcome) return objectsOf(outcome.output, subject, inputs.contents);
+  if ('output' in outcome) return withMissed(objectsOf(outcome.output, subject, inputs.contents), gets, chart);
 
   const unexpected = unservedKindsIn(outcome.error).filter((api) => !rendered.includes(api));
   for (const api of unexpected) kinds.add(api);
@@ -108,8 +115,8 @@ async function renderFor(
   const version = served.version.replace(/-.*/, '');
   if (version !== served.version && outcome.error.startsWith('chart requires kubeVersion'))
     return renderFor({ ...served, version }, request, options);
-  const asInstall = await withoutSecretCheck(outcome.error, gets.at(-1), served, request, options);
-  if (asInstall) return asInstall;
+  const unchecked = await withoutSecretCheck(outcome.error, gets.at(-1), served, request, options);
+  if (unchecked) return unchecked;
   if (cluster && outcome.error.startsWith(UNREADABLE)) await blameTemplate(request, options);
   const [, template = '', line = '1'] =
     /[\w.-]+\/((?:charts|templates)\/[^\s:)"]+)(?::(\d+))?/.exec(outcome.error) ?? [];
@@ -121,25 +128,31 @@ async function renderFor(
   );
 }
 
+function withMissed(objects: RenderedObject[], gets: readonly Get[], { encrypted = [] }: Chart): Rendered {
+  // A name may be an encrypted value.
+  const missed = missedLookups(gets, objects, encrypted.length === 0);
+  return { objects, ...(missed.length > 0 && { missed }) };
+}
+
 /**
  * Many charts refuse to upgrade unless `lookup` finds their passwords, even in an `existingSecret` that is not theirs.
- * The hub cannot show them that one, so such an upgrade is rendered as an install, with the same previous objects. If
- * the Secret is the chart's own, the check is right, and this returns undefined.
+ * The hub cannot show them that one, so it turns the check off. It is still an upgrade, because a chart may run
+ * migrations or keep passwords only then. If the Secret is the chart's own, the check is right, and this returns
+ * undefined.
  */
 async function withoutSecretCheck(
   error: string,
   last: Get | undefined,
   served: ServedApis,
-  request: HelmRequest,
+  request: Attempt,
   options: BuildOptions,
-): Promise<RenderedObject[] | undefined> {
-  if (!request.isUpgrade || last?.kind !== 'Secret' || last.isFound) return undefined;
-  if (!/password|secret|credential/i.test(error.replace(/\S+\/templates\/\S+/g, ''))) return undefined;
-  const objects = await renderFor(served, { ...request, isUpgrade: false }, options);
-  const isOwn = objects.some(
-    ({ value }) => stringAt(value, 'kind') === 'Secret' && stringAt(value, 'metadata', 'name') === last.name,
-  );
-  return isOwn ? undefined : objects;
+): Promise<Rendered | undefined> {
+  if (!request.isUpgrade || request.skipsPasswordChecks || last?.kind !== 'Secret' || last.isFound) return undefined;
+  if (!ABOUT_PASSWORDS.test(error.replace(/\S+\/templates\/\S+/g, ''))) return undefined;
+  // The checks that an install makes still count.
+  const install = await renderFor(served, { ...request, isUpgrade: false }, options);
+  if (isForOwnObject(last, install.objects)) return undefined;
+  return renderFor(served, { ...request, skipsPasswordChecks: true }, options);
 }
 
 function flagsOf({ chart, inputs, values, isUpgrade, usesHelmDefaults }: HelmRequest): string[] {

@@ -142,13 +142,15 @@ describe('lookup', () => {
   });
 
   it("of a Secret that is not the chart's own does not stop an upgrade, as the chart's other checks do", async () => {
-    const upgrade = (name, complaint) => {
+    const upgrade = (name, complaint, more = '') => {
       const check = `{{ if and .Release.IsUpgrade (not (lookup "v1" "Secret" "apps" "${name}")) }}{{ fail "${complaint}" }}{{ end }}`;
-      const kept = holding({ it: '(lookup "v1" "Secret" "apps" "db").data.a' });
-      const own = { 'templates/secret.yaml': `${check}\napiVersion: v1\nkind: Secret\nmetadata: {name: own}` };
+      const kept = holding({ it: '(lookup "v1" "Secret" "apps" "db").data.a', isUpgrade: '.Release.IsUpgrade' });
+      const own = { 'templates/secret.yaml': `${check}${more}\napiVersion: v1\nkind: Secret\nmetadata: {name: own}` };
       return dataOf(kept, { previous, isUpgrade: true }, own);
     };
-    expect(await upgrade('existing', 'Give the current password')).toEqual({ it: 'b2xk' });
+    expect(await upgrade('existing', 'Give the current password')).toEqual({ it: 'b2xk', isUpgrade: true });
+    const another = '{{ if .Release.IsUpgrade }}{{ "Migrate first" | fail }}{{ end }}';
+    await expect(upgrade('existing', 'Give the current password', another)).rejects.toThrow(/Migrate first/);
     await expect(upgrade('own', 'Give the current password')).rejects.toThrow(/Give the current password/);
     await expect(upgrade('existing', 'Migrate first')).rejects.toThrow(/Migrate first/);
   });
