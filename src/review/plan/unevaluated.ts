@@ -3,6 +3,7 @@ import { ClusterSet } from '../../api/ledger/cluster-set.js';
 import type { Ledger } from '../../api/ledger/ledger.js';
 import { isChartToken } from '../../api/protocol/chart-tokens.js';
 import { tokensOf } from '../../api/protocol/secrets.js';
+import { chartOf } from '../../api/source/chart.js';
 import type { Source } from '../../api/source/source.js';
 import { currentReports } from '../../decide/members/members.js';
 import type { FleetState } from '../../fleet/fleet-state.js';
@@ -61,6 +62,7 @@ export function unevaluated(
       'Silent',
       'Reports have stopped, so capacity and health are as they were last seen. A failover may come later than shown',
     ),
+    ...standIns(source, diffs),
     ...sealed.map(({ manifest }) => ({
       resource: refOf(manifest),
       clusters: [],
@@ -76,4 +78,18 @@ export function unevaluated(
         "Some of the Chart's values are encrypted, and a plan has no key. Only the hub can tell whether the chart accepts them, and which of the fields shown as (encrypted) change",
     })),
   ];
+}
+
+/** A cluster that a Chart is not rendered for is shown with another render, which must not pass for its own. */
+function standIns({ chartHolds = [], templates }: Source, diffs: PlanEffects['diffs']): PlanItem[] {
+  return chartHolds.flatMap(({ chart, clusters }) => {
+    const isOfChart = ({ resource }: PlanEffects['diffs'][number]): boolean =>
+      templates.get(keyOf(resource))?.variants.some(({ manifest }) => chartOf(manifest) === chart) ?? false;
+    const shown = clusters.intersect(ClusterSet.of(diffs.filter(isOfChart).flatMap((diff) => diff.clusters))).names;
+    if (shown.length === 0) return [];
+    const [namespace, name = ''] = chart.split('/');
+    const message =
+      'The Chart is not rendered there yet, so the manifests shown are those of another cluster or of a default one. "gitmada render" uses the status in a Cluster\'s file';
+    return { resource: { ...CHART, namespace, name }, clusters: shown, reason: 'NotRendered', message };
+  });
 }

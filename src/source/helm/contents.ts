@@ -13,7 +13,12 @@ import { helmIgnores } from './helmignore.js';
  * The inputs for Helm, by their path in the workspace: either files under the folder `chart`, or the archive
  * `chart.tgz`.
  */
-export type ChartContents = ReadonlyMap<string, InputFile | RemoteChart>;
+export type ChartContents = ReadonlyMap<string, ChartFile | RemoteChart>;
+
+export interface ChartFile extends InputFile {
+  /** Set if git ignores the file: the entry that the hub has in its place. */
+  readonly onHub?: readonly [path: string, chart: RemoteChart];
+}
 
 /** A chart's contents, and the bytes of each entry. */
 export interface ChartInputs {
@@ -47,7 +52,7 @@ export function ignoredDependencyWarnings({ origin, location }: Chart, tree: Sou
 
 /** Gathers a chart's folder and its dependencies, as `helm dependency build` would leave them. */
 class ChartFolder {
-  readonly contents = new Map<string, InputFile | RemoteChart>();
+  readonly contents = new Map<string, ChartFile | RemoteChart>();
   readonly warnings: Diagnostic[] = [];
 
   constructor(
@@ -90,8 +95,9 @@ class ChartFolder {
     for (const dependency of missing.filter((each) => !onDisk.includes(each))) this.#obtain(dependency, into, depth);
   }
 
-  #copy(files: readonly SourceFile[], folder: string, into: string): void {
-    for (const each of files) this.contents.set(posix.join(into, within(folder, each)), orFail(this.tree.input(each)));
+  #copy(files: readonly SourceFile[], folder: string, into: string, onHub?: ChartFile['onHub']): void {
+    for (const each of files)
+      this.contents.set(posix.join(into, within(folder, each)), { ...orFail(this.tree.input(each)), onHub });
   }
 
   #obtain({ name, place, hasRepository, folder, remote }: Dependency, into: string, depth: number): void {
@@ -105,7 +111,7 @@ class ChartFolder {
       const message = `The dependency ${name} needs a repository URL without credentials, and an exact version here or in a committed lock file. Or commit it in charts/, which the chart's .gitignore may hide.`;
       fail(place, 'UnpinnedDependency', message);
     }
-    this.contents.set(`${into}/charts/${name}-${remote.version}.tgz`, remote);
+    this.contents.set(archivePathOf(name, remote, into), remote);
   }
 
   /** Adds the dependencies that are in `charts/` on disk but that git ignores, and returns them. */
@@ -127,10 +133,16 @@ class ChartFolder {
     }
     const message = `${problem}. It is used here, but the hub will download its own. ${fix}`;
     this.warnings.push(warningAt(first.place, 'IgnoredDependency', message));
-    this.#copy(found.flatMap(copyOf), folder, into);
+    for (const each of found) {
+      const { name, remote } = each;
+      this.#copy(copyOf(each), folder, into, remote && [archivePathOf(name, remote, into), remote]);
+    }
     return found;
   }
 }
+
+const archivePathOf = (name: string, { version }: RemoteChart, into: string): string =>
+  `${into}/charts/${name}-${version}.tgz`;
 
 const within = (folder: string, { path }: SourceFile): string => posix.relative(`/${folder}`, `/${path}`);
 

@@ -101,10 +101,7 @@ async function renderFor(
   const onGet = (get: Get): void => void gets.push(get);
   const cluster = request.usesHelmDefaults ? undefined : { ...served, previous, rendered, onGet };
   const { files } = request.skipsPasswordChecks ? withoutPasswordChecks(inputs) : inputs;
-  const outcome = await helmTemplate(
-    { release, cluster, files, values, flags: flagsOf(request) },
-    options,
-  );
+  const outcome = await helmTemplate({ release, cluster, files, values, flags: flagsOf(request) }, options);
   const subject = `Chart ${chart.namespace}/${chart.name}`;
   if ('output' in outcome) return withMissed(objectsOf(outcome.output, subject, inputs.contents), gets, chart);
 

@@ -6,6 +6,7 @@ import { afterAll, describe, expect, it } from 'vitest';
 import { readDirectory } from '../../../src/source/directory.js';
 import { SourceTree } from '../../../src/source/files/tree.js';
 import { chartContentsOf, ignoredDependencyWarnings } from '../../../src/source/helm/contents.js';
+import { ChartFiles } from '../../../src/source/helm/releases/renderer.js';
 import { filesOf, link } from '../fixtures.js';
 import { CHART_YAML } from '../programs.js';
 
@@ -78,6 +79,9 @@ describe('a vendored dependency that git ignores', () => {
     expect(ignoredDependencyWarnings(CHART, tree)).toMatchObject([
       { file: 'app/Chart.yaml', line: 4, message: expect.stringContaining('git add --force app/charts') },
     ]);
+    // Otherwise every plan would show an upgrade.
+    const idOf = (each: SourceTree) => new ChartFiles(chartContentsOf(CHART, each), {} as any).id;
+    expect(idOf(tree)).toBe(idOf(await onDisk({ ...pinned, '.gitignore': rule })));
   });
 
   it('is an error if the hub cannot download it, until the advice is followed', async () => {

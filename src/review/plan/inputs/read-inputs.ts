@@ -11,6 +11,7 @@ import { HEARTBEAT_REFS } from '../../../state/refs.js';
 import type { PlanInputs } from '../plan.js';
 import { refusalOf } from '../refusal.js';
 import type { PlanItem } from '../types.js';
+import { withCommittedLineEndings } from './line-endings.js';
 import { LocalClone } from './local-clone.js';
 import { mergeOnto } from './merge.js';
 
@@ -30,10 +31,14 @@ const usable = ({ pinned, diagnostics }: Awaited<ReturnType<FleetReader['source'
 
 const caveat = (reason: string, message: string): PlanItem => ({ clusters: [], reason, message });
 
+function placeInClone(dir: string): string | undefined {
+  const root = cloneRoot(dir);
+  return root && relative(root, resolve(dir)).replaceAll(sep, '/');
+}
+
 /** Returns the source's `path` within the repository, and its `folder` on this machine. */
 export function locateSource({ dir, path }: PlanRequest): { path: string; folder: string } {
-  const root = cloneRoot(dir);
-  const inClone = root && relative(root, resolve(dir)).replaceAll(sep, '/');
+  const inClone = placeInClone(dir);
   const inRepository = posix.join('.', path ?? inClone ?? '.');
   return { path: inRepository, folder: inClone === '' ? join(dir, inRepository) : dir };
 }
@@ -57,7 +62,9 @@ export async function readPlanInputs(reader: FleetReader, request: PlanRequest):
       const message = `The working tree lacks the newest commit of ${branch}, so the plan shows the missing commits as being undone. Pull, or plan with --ref HEAD`;
       caveats.push(caveat('Outdated', message));
     }
-    return { state, ...baseline, proposed: await reader.sources.inFiles(await fromWorkTree, fleet), caveats };
+    const onDisk = await fromWorkTree;
+    const files = clone ? await withCommittedLineEndings(onDisk, clone, placeInClone(folder) ?? '') : onDisk;
+    return { state, ...baseline, proposed: await reader.sources.inFiles(files, fleet), caveats };
   }
   if (!clone || ref === undefined)
     throw new Error(

@@ -56,7 +56,9 @@ export class ChartFiles {
     readonly contents: ChartContents,
     private readonly caches: RenderCaches,
   ) {
-    this.id = digest([...contents].map(([path, each]) => [path, 'id' in each ? each.id : keyOfChart(each)]).sort());
+    // `plan` must get the id that the hub has, or it would take the chart for a changed one.
+    const onHub: ChartContents = new Map([...contents].map((entry) => ('id' in entry[1] && entry[1].onHub) || entry));
+    this.id = digest([...onHub].map(([path, each]) => [path, 'id' in each ? each.id : keyOfChart(each)]).sort());
     this.paths = digest([...contents.values()].map((each) => ('id' in each ? each.path : '')));
   }
 
