@@ -62,11 +62,15 @@ const DRAWN = new Map<string, (draw: Draw, seed: string) => CallEdit>([
 ]);
 
 const SORT = 'include "gitmada.sorted"';
-const SORT_DEFINITION =
-  '{{define "gitmada.sorted"}}{{$all := list}}{{range .}}{{$all = append $all (toJson .)}}{{end}}[{{join "," (sortAlpha $all)}}]{{end}}';
+/** `include` returns only text, so this passes the sorted list back in a map. The items keep their types and identity. */
+const SORT_DEFINITION = [
+  '{{define "gitmada.sorted"}}{{$byText := dict}}{{$out := list}}',
+  '{{range $at, $each := .in}}{{$_ := set $byText (printf "%s %d" (toJson $each) $at) $each}}{{end}}',
+  '{{range $byText}}{{$out = append $out .}}{{end}}{{$_ := set . "out" $out}}out{{end}}',
+].join('');
 const UNORDERED = new Map<string, CallEdit>([
   ['keys', { result: 'sortAlpha' }],
-  ['values', { result: `${SORT} | fromJsonArray` }],
+  ['values', { result: `set ($gitmada := dict) "in" | ${SORT} | get $gitmada` }],
 ]);
 
 const MAY_DRAW = new RegExp(`(?<![\\w.$])(${[...DRAWN.keys()].join('|')})\\b`);

@@ -119,9 +119,18 @@ it('finds draws that could agree by chance, and the clock at any granularity, ev
 it("fixes the order of a map's keys and values, in real renders too", async () => {
   const values = { map: Object.fromEntries([...'hgfedcba'].map((key) => [key, key.toUpperCase()])) };
   const lists = { keys: '{{ keys .Values.map | join "" }}', values: '{{ values .Values.map | join "" }}' };
-  const request = requestFor(configMap('web', { ...lists, drawn: `${lists.keys}-{{ randAlpha 9 }}` }), { values });
+  const same =
+    '{{ $a := dict }}{{ range values (dict "a" $a) }}{{ $_ := set . "n" 10000000 }}{{ end }}n{{ values $a }}';
+  const request = requestFor(configMap('web', { ...lists, same, drawn: `${lists.keys}-{{ randAlpha 9 }}` }), {
+    values,
+  });
   const { data } = objectIn(await filled(await mask(request), request), 'web');
-  expect(data).toEqual({ keys: 'abcdefgh', values: 'ABCDEFGH', drawn: expect.stringMatching(/^abcdefgh-\w{9}$/) });
+  expect(data).toEqual({
+    keys: 'abcdefgh',
+    values: 'ABCDEFGH',
+    same: 'n[10000000]',
+    drawn: expect.stringMatching(/^abcdefgh-\w{9}$/),
+  });
 });
 
 it.each([
