@@ -4,6 +4,7 @@ import { type Diagnostic, warningAt } from '../../../api/diagnostics.js';
 import { type ResourceKey, describeResource } from '../../../api/kubernetes/identity.js';
 import { ClusterSet, clustersOf, mergeGroups, restrictGroups } from '../../../api/ledger/cluster-set.js';
 import type { Binding, BindingUser, Claim, Ledger, Schedule } from '../../../api/ledger/ledger.js';
+import { valuesIdsIn } from '../../../api/protocol/work-contents.js';
 import { chartOf, isDeleteHook, isHelmHook } from '../../../api/source/chart.js';
 import type { Template, Variant } from '../../../api/source/source.js';
 import { groupBy } from '../../../base/collections.js';
@@ -202,7 +203,11 @@ function chooseWorks(
         const message = `${twice}. The first is applied. Set skipCRDs on the Chart whose definition you do not want.`;
         diagnostics.push(warningAt(variant.location, 'CrdNotApplied', message));
       } else if (!givesWay(variant)) {
-        const message = `${twice}. Make them equal, leave one out (through the Chart's values, or skipCRDs for its crds/ folder), or place them on different clusters.`;
+        const hasValues = [earlier.variant, variant].some(({ manifest }) => valuesIdsIn(manifest).length > 0);
+        const advice = hasValues
+          ? 'An object with generated or encrypted values cannot be shared. Leave'
+          : 'Make them equal, leave';
+        const message = `${twice}. ${advice} one out (through the Chart's values, or skipCRDs for its crds/ folder), or place them on different clusters.`;
         clashes.push({ clusters, error: renderError(variant.location, 'DuplicateResource', message) });
       }
     }

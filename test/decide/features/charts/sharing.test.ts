@@ -1,4 +1,6 @@
 import { describe, expect, it } from 'vitest';
+import { chartTokenFor } from '../../../../src/api/protocol/chart-tokens.js';
+import { digest } from '../../../../src/base/json.js';
 import { object } from '../../../source/fixtures.js';
 import { clusterPolicy, configMap, deployment, divided, on, widgetCrd } from '../../../support/manifests.js';
 import { HookFleet, account, chartObject, helmHook, release, rollout, runningAs, task } from './rig.js';
@@ -182,6 +184,19 @@ describe('an object that several releases define', () => {
     expect(fleet.decision.diagnostics).toMatchObject([
       { severity: 'error', message: expect.stringMatching(/for a by Chart apps\/prod .* Chart apps\/dev /) },
     ]);
+  });
+
+  it('cannot have generated or encrypted values, which are those of one release', async () => {
+    const fleet = await HookFleet.start();
+    const key = (name) =>
+      chartTokenFor({ sort: 'encrypted', content: digest(1), valuesId: digest(name), field: digest(2) });
+    fleet.push(['prod', 'dev'].map((name) => release(name, [configMap('api', { key: key(name) })])));
+    expect(fleet.decision.diagnostics).toContainEqual(
+      expect.objectContaining({
+        code: 'DuplicateResource',
+        message: expect.stringContaining('cannot be shared. Leave one out'),
+      }),
+    );
   });
 
   it('follows a Rollout that selects any of them', async () => {
