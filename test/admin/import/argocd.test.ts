@@ -339,3 +339,20 @@ it('holds back a parameter with a $ that Argo CD takes for a variable', async ()
   expect(result.held).toEqual(['charts/a', 'charts/b']);
   expect(result.documents('charts/c/release.yaml')[0].spec.values).toEqual({ path: '/$1$' });
 });
+
+it('reads typed Lists, and does not blame encryption for an object without a name', async () => {
+  const listOf = (kind: string, apiVersion: string, ...items: object[]) =>
+    JSON.stringify({ apiVersion, kind: `${kind}List`, items });
+  const result = await imported('argocd', {
+    'apps.json': listOf(
+      'Application',
+      'argoproj.io/v1alpha1',
+      application('web', { path: 'web' }),
+      application('bad', { path: 'bad' }),
+    ),
+    'web/all.json': listOf('ConfigMap', 'v1', { metadata: { name: 'a' } }, configMap('b')),
+    'bad/all.yaml': 'apiVersion: v1\nkind: ConfigMap\n',
+  });
+  expect((await result.decided()).names('in-cluster')).toEqual(['shop/a', 'shop/b']);
+  expect(result.findings.map(({ message }) => message).join()).toMatch(/^bad was left out, because Kustomize/);
+});

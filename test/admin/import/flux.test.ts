@@ -346,6 +346,18 @@ describe('what Flux does without saying so', () => {
     expect(JSON.stringify(findings)).not.toContain('hunter2');
   });
 
+  it('lists a dependency that is suspended, which Flux takes for ready and gitmada does not', async () => {
+    const tree = {
+      'clusters/eu/all.yaml': yaml(
+        REPOSITORY,
+        release('db', { ...remote('db', '1.0.0'), suspend: true }),
+        release('web', { ...remote('web', '1.0.0'), dependsOn: [{ name: 'db' }] }),
+      ),
+    };
+    const { findings } = await imported('flux', tree);
+    expect(findings.at(-1)!.message).toMatch(/^web depends on db, which is suspended/);
+  });
+
   it.each([
     ['post-install,post-upgrade', true],
     ['test,pre-upgrade,pre-delete', undefined],

@@ -74,12 +74,16 @@ export class Repository {
   /** The mappings in a file, with the items of a List in its place. */
   documents(file: string): Written[] {
     return this.yaml(file).documents.flatMap((document) => {
-      const items = stringAt(document.value, 'kind') === 'List' && valueAtPath(document.value, ['items']);
+      const [apiVersion, kind = ''] = ['apiVersion', 'kind'].map((key) => stringAt(document.value, key));
+      // A custom kind may also end in "List", and then has a name. The items of a typed list may lack their kind.
+      const isList = kind === 'List' || (kind.endsWith('List') && nameOf(document.value) === '');
+      const implied = isList && kind !== 'List' ? { apiVersion, kind: kind.slice(0, -'List'.length) } : {};
+      const items = isList && valueAtPath(document.value, ['items']);
       const roots: YamlPath[] = Array.isArray(items) ? items.map((_, index) => ['items', index]) : [[]];
       return roots.flatMap((root) => {
         const value = valueAtPath(document.value, root);
         const placeOf = (path: YamlPath): SourceLocation => ({ file, line: document.lineOf([...root, ...path]) });
-        return isObject(value) ? [{ file, value, placeOf }] : [];
+        return isObject(value) ? [{ file, value: { ...implied, ...value }, placeOf }] : [];
       });
     });
   }

@@ -13,8 +13,9 @@ import type { App, Manifests } from '../model.js';
 import { type Context, annotationOf, labelOf, subjectOf } from '../read/context.js';
 import { attempt, textFile } from '../read/programs.js';
 import { COPIES } from './copies.js';
-import { holdsEncryptedFile } from './objects.js';
+import { hasCiphertext, holdsEncryptedFile } from './objects.js';
 import type { Overlay } from './overlay.js';
+import type { Placed } from './placed.js';
 
 function differenceOf(object: Manifest): string | undefined {
   const flux = (name: string): string | undefined =>
@@ -57,6 +58,26 @@ export function checkObjects({ repository, findings }: Context, app: App, { obje
         app.holds,
         place(),
         `${subjectOf(object)} would configure the fleet, and go to no cluster. Check that you want that.`,
+      );
+  }
+}
+
+/** Says why no kustomization gives an App's objects. */
+export function holdUnwritable({ findings }: Context, app: App, { objects }: Manifests): void {
+  const reason = objects.some((object) => hasCiphertext(object) || holdsEncryptedFile(object))
+    ? 'its encrypted files are used in a way that gitmada cannot repeat. Write them as Secrets that are encrypted with SOPS'
+    : 'Kustomize cannot build its objects. Check that each has a name and valid metadata';
+  findings.hold(app.holds, app.place, `${app.name} was left out, because ${reason}, and import again.`);
+}
+
+/** What is suspended is not adopted, and so never becomes healthy. The old tool remembered that it was. */
+export function checkSuspended({ findings }: Context, awaited: ReadonlyMap<Placed, readonly Placed[]>): void {
+  for (const [{ app }, earlier] of awaited) {
+    const suspended = earlier.find((each) => each.app.suspended)?.app;
+    if (suspended && !app.suspended)
+      findings.add(
+        app.place,
+        `${app.name} depends on ${suspended.name}, which is suspended, so it waits too. Remove that suspension from policies/placement.yaml, or the entry from gitmada.io/depends-on.`,
       );
   }
 }

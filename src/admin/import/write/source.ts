@@ -14,7 +14,7 @@ import type { Context } from '../read/context.js';
 import { type Target, affinitiesOf, union } from '../targets.js';
 import { annotationsFor, awaitedBy, dependsOn, usableRules, usedByAwaited } from './annotations.js';
 import { type ChartPart, chartKeyOf, chartPartOf, chartText, reportDisabledHooks } from './charts.js';
-import { checkEncrypted, checkObjects } from './checks.js';
+import { checkEncrypted, checkObjects, checkSuspended, holdUnwritable } from './checks.js';
 import { Copies } from './copies.js';
 import { type Overlay, Overlays } from './overlay.js';
 import { Claims, type Placed, encryptedValuesOf, objectsOf } from './placed.js';
@@ -195,13 +195,8 @@ export async function writeSource(context: Context, { clusters, apps }: Imported
     const overlay = await writer.write(content, (object) =>
       annotationsFor(object, app, rules, isUsed(object) ? {} : order),
     );
-    if (!overlay)
-      context.findings.hold(
-        app.holds,
-        app.place,
-        `${app.name} was left out, because its encrypted files are used in a way that gitmada cannot repeat. Write them as Secrets that are encrypted with SOPS, and import again.`,
-      );
     if (overlay) await checkEncrypted(context, app, overlay);
+    else holdUnwritable(context, app, content);
     return overlay ? [{ placed: part, overlay }] : [];
   };
   const overlays = await Promise.all(
@@ -218,6 +213,7 @@ export async function writeSource(context: Context, { clusters, apps }: Imported
   );
 
   reportDisabledHooks(context, charts);
+  checkSuspended(context, awaited);
 
   const held = heldParts(awaited);
   const layout = new Layout(held);
