@@ -1,5 +1,5 @@
 import { expect, it } from 'vitest';
-import { parseYaml, stringifyYaml } from '../../src/base/yaml/index.js';
+import { stringifyYaml } from '../../src/base/yaml/index.js';
 import { configMap, load, object } from './fixtures.js';
 import { usePrograms } from './programs.js';
 
