@@ -18,6 +18,7 @@ const NAMED_IN_APPROVAL = 3;
 /** For each gate but the one for approvals: what ends its waits, beyond what their messages say. */
 export const GATE_STEPS: Readonly<Record<string, string>> = {
   AgentUpgrade: `The change goes out once the cluster's agent is upgraded and reports. ${UNDO}`,
+  ChartRender: `The cluster keeps what it has until the Chart can be rendered for it. ${UNDO}`,
   ChartValues: `The Chart goes on once the hub has this cluster's values. ${UNDO}`,
   CronHandover: `The move goes on by itself once the old copy has stopped. ${UNDO}`,
   Eviction: "Repair the cluster or the workload. To move at another time, change the policy's tolerations or failover.",

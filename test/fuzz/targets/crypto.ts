@@ -8,6 +8,7 @@ import { signPayload, signerOfPayload } from '../../../src/crypto/ssh-signature.
 import { KeyError, strings } from '../../../src/crypto/ssh-wire.js';
 import { splitSignature, withSignature } from '../../../src/git/objects/signature.js';
 import { parseFile } from '../../../src/source/parse/parse-file.js';
+import { maskGeneratorFile } from '../../../src/source/sops/generator-files.js';
 import { maskSops } from '../../../src/source/sops/mask.js';
 import { signerOf } from '../../../src/state/trust.js';
 import { yamlOf } from '../../support/manifests.js';
@@ -157,6 +158,26 @@ const sops: Target = {
   },
 };
 
+const sopsEnv: Target = {
+  ...sops,
+  async corpus(dir) {
+    const { encrypt, identity } = await secretSample(dir);
+    const text = `# A comment\nstringData=${PLAINTEXTS[0]}\ndata=${PLAINTEXTS[1]}\nHOST=db\n`;
+    return { seeds: [encrypt('db.env', text)], identity };
+  },
+  extremes: {
+    '100,000 levels': ({ seeds }) => `sops_age${'__list_0'.repeat(1e5)}=a\n${seeds[0]}`,
+    '100,000 keys': ({ seeds }) =>
+      Array.from({ length: 1e5 }, (_, index) => `sops_kms__list_${index}__map_arn=a\n`).join('') + seeds[0],
+  },
+  async read(text, { identity }) {
+    const masked = maskGeneratorFile('db.env', text) ?? refuse('not a SOPS file');
+    if ('refusal' in masked) refuse(masked.refusal.message.slice(0, 30));
+    const opened = await openSops(masked.encrypted, [identity]);
+    return 'failure' in opened ? refuse(opened.failure) : opened.plaintexts;
+  },
+};
+
 const age: Target = {
   async corpus(dir) {
     const { identity, recipient } = await secretSample(dir);
@@ -193,6 +214,7 @@ export const cryptoTargets = {
   'ssh-private-key': privateKey,
   'ssh-public-keys': publicKeys,
   sops,
+  'sops-env': sopsEnv,
   age,
   'age-keys': ageKeys,
 };

@@ -11,7 +11,8 @@ import { overrideField } from '../../../src/overrides/embedded.js';
 import { OverrideError, patched } from '../../../src/overrides/patch.js';
 import { BuildError } from '../../../src/source/build/failure.js';
 import { IgnoreRules } from '../../../src/source/files/ignore-rules.js';
-import { refersOutside, textsIn } from '../../../src/source/helm/contents.js';
+import { rewritten } from '../../../src/source/helm/archive.js';
+import { traitsOf } from '../../../src/source/helm/traits.js';
 import { mutateBytes, mutateText } from '../harness/mutate.js';
 import { type Target, refuse, shared } from '../harness/target.js';
 import { textTarget } from './words.js';
@@ -186,7 +187,10 @@ const chartArchive: Target = {
       : gzipSync(mutateBytes(random, tar, ['-7', '7777777', '\x1f\x8b'])),
   giants: { 'an archive that unpacks to 200 MiB': () => gzipSync(Buffer.alloc(200 * 2 ** 20), { level: 1 }) },
   errors: [BuildError],
-  read: (archive) => [...textsIn([archive])].some(refersOutside),
+  read(archive) {
+    const files = new Map([['chart.tgz', archive]]);
+    return [traitsOf({ contents: new Map(), files }, {}), rewritten(files, (_, content) => content)];
+  },
 };
 
 export const documentTargets = {
