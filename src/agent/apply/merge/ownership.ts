@@ -123,7 +123,7 @@ const isValue = (value: Json | undefined, path: FieldPath): boolean =>
   value !== undefined && (!isObject(value) || isItemStep(path.at(-1)));
 
 /** The fields that go if the body lacks them, whoever owns them. */
-function takenFields(live: LiveObject, { previous, manifest }: Intent, others: readonly Owner[]): FieldSet {
+function takenFields(live: LiveObject, { previous, manifest, body }: Intent, others: readonly Owner[]): FieldSet {
   const isNull = (path: FieldPath): boolean =>
     path.some((_, index) => valueAtPath(manifest, path.slice(0, index + 1)) === null);
   const nulled = others
@@ -136,7 +136,7 @@ function takenFields(live: LiveObject, { previous, manifest }: Intent, others: r
   );
   // The API server copies `serviceAccountName` to its old name `serviceAccount`, and back again when it is removed.
   const aliases = fields
-    .filter((path) => path.at(-1) === 'f:serviceAccountName')
+    .filter((path) => path.at(-1) === 'f:serviceAccountName' && !valueAtPath(body, path))
     .map((path) => [...path.slice(0, -1), 'f:serviceAccount']);
   return new FieldSet([...fields, ...aliases]);
 }
