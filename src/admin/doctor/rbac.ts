@@ -3,7 +3,10 @@ import { MANAGER } from '../../agent/apply/managers.js';
 import { WORKLOAD_KINDS } from '../../agent/causes/workload.js';
 import { EVENTS } from '../../agent/report/event-recorder.js';
 import { SCALED_OBJECTS } from '../../agent/live/autoscalers.js';
+import { RESTART_KEY_SECRET } from '../../agent/restart/key.js';
 import { type Manifest, groupKindOf, groupOf } from '../../api/kubernetes/identity.js';
+import { restartsOnChange } from '../../api/kubernetes/restart-on-change.js';
+import { ANNOTATIONS } from '../../api/kubernetes/well-known.js';
 import { groupBy } from '../../base/collections.js';
 import { stringAt, valueAt } from '../../base/json.js';
 import { type KubeApi, MAX_CONCURRENT_REQUESTS, type ResourceType } from '../../kube/api.js';
@@ -23,6 +26,8 @@ const NODES: ResourceType = { apiVersion: 'v1', kind: 'Node', plural: 'nodes', n
 interface Permission {
   readonly type: ResourceType;
   readonly subresource?: string;
+  /** The one object that the permission is for. */
+  readonly name?: string;
   readonly verbs: readonly string[];
   /**
    * The namespaces in which the permission is needed. A cluster-wide grant also satisfies it. If absent, the grant must
@@ -96,6 +101,10 @@ export async function checkRbac(kube: KubeApi, namespace: string, work: WorkSnap
   const keda = catalog.findAny(SCALED_OBJECTS);
   if (keda) needs.push({ type: keda, verbs: ['list'], purpose: 'to leave paused workloads alone', optional: true });
   needs.push(...permissionsForCauses(manifests));
+  if (manifests.some(restartsOnChange)) {
+    const [name, purpose] = [RESTART_KEY_SECRET, `for ${ANNOTATIONS.restartOnChange}`];
+    needs.push({ type: types.SECRETS, name, verbs: ['get', 'patch'], namespaces: [namespace], purpose });
+  }
   const unserved: string[] = [];
   for (const [kind, ofKind] of groupBy(manifests, groupKindOf)) {
     const type = ofKind[0] && catalog.findAny(ofKind[0]);
@@ -124,10 +133,10 @@ export async function checkRbac(kube: KubeApi, namespace: string, work: WorkSnap
 }
 
 async function review(kube: KubeApi, need: Permission, user: string): Promise<Finding | undefined> {
-  const { type, subresource, purpose } = need;
+  const { type, subresource, name, purpose } = need;
   const group = groupOf(type.apiVersion);
   const may = async (verb: string, namespace?: string): Promise<boolean> => {
-    const spec = { resourceAttributes: { group, resource: type.plural, subresource, verb, namespace } };
+    const spec = { resourceAttributes: { group, resource: type.plural, subresource, name, verb, namespace } };
     const manifest = { apiVersion: REVIEWS.apiVersion, kind: REVIEWS.kind, metadata: { name: '' }, spec };
     const answer = await kube.create({ type: REVIEWS, name: '' }, manifest, { fieldManager: MANAGER });
     return valueAt(answer, 'status', 'allowed') === true;
@@ -147,8 +156,9 @@ async function review(kube: KubeApi, need: Permission, user: string): Promise<Fi
   if (verbs.size === 0) return undefined;
   const resource = subresource ? `${type.plural}/${subresource}` : type.plural;
   const where = places.size > 0 ? `in ${listNames([...places])}` : 'throughout the cluster';
-  const message = `${user} may not ${[...verbs].join(', ')} ${resource} ${where}. The agent needs that ${purpose}.`;
-  const rule = `{apiGroups: ["${group}"], resources: [${resource}], verbs: [${[...verbs].join(', ')}]}`;
+  const message = `${user} may not ${[...verbs].join(', ')} ${resource}${name ? `/${name}` : ''} ${where}. The agent needs that ${purpose}.`;
+  const names = name ? `resourceNames: [${name}], ` : '';
+  const rule = `{apiGroups: ["${group}"], resources: [${resource}], ${names}verbs: [${[...verbs].join(', ')}]}`;
   const fix = `Add to ${places.size > 0 ? 'a Role there' : 'its ClusterRole'}: ${rule}`;
   return (need.optional ? warning : failure)('rbac', message, fix);
 }

@@ -9,7 +9,7 @@ import { hasStatus } from '../../kube/errors.js';
 import type { HandlerContext } from '../handlers/handler.js';
 import type { Lookups } from '../live/lookups.js';
 
-const NAME = 'gitmada-restart-key';
+export const RESTART_KEY_SECRET = 'gitmada-restart-key';
 
 export interface RestartKey {
   readonly value: string;
@@ -25,11 +25,11 @@ export function restartKey({ lookups, kube, options }: HandlerContext): Promise<
 }
 
 async function readKey(kube: KubeApi, namespace: string): Promise<RestartKey> {
-  const address = { type: SECRETS, namespace, name: NAME };
+  const address = { type: SECRETS, namespace, name: RESTART_KEY_SECRET };
   const explain = (cause: unknown): never => {
     if (!hasStatus(cause, 403)) throw cause;
     throw new Error(
-      `The agent may not use Secret ${namespace}/${NAME}. Upgrade the agent's chart, or grant get, create and patch.`,
+      `The agent may not use Secret ${namespace}/${RESTART_KEY_SECRET}. Upgrade the agent's chart, or grant get, create and patch.`,
       { cause },
     );
   };
@@ -39,11 +39,11 @@ async function readKey(kube: KubeApi, namespace: string): Promise<RestartKey> {
 
   const data = { key: randomBytes(32).toString('base64') };
   // An agent that manages its own chart applies this Secret, and would remove a key that its usual manager had written.
-  const options = { fieldManager: NAME };
+  const options = { fieldManager: RESTART_KEY_SECRET };
   const write = (): Promise<unknown> =>
     secret
       ? kube.patch(address, { metadata: { resourceVersion: secret.metadata.resourceVersion }, data }, options)
-      : kube.create(address, { apiVersion: 'v1', kind: 'Secret', metadata: { name: NAME, namespace }, data }, options);
+      : kube.create(address, { apiVersion: 'v1', kind: 'Secret', metadata: { name: RESTART_KEY_SECRET, namespace }, data }, options);
   let stored: Promise<unknown> | undefined;
   return { value: data.key, store: async () => void (await (stored ??= write().catch(explain))) };
 }
