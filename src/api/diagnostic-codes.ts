@@ -65,6 +65,8 @@ export const DIAGNOSTIC_CODES = {
   AmbiguousTarget:
     "A CronFederatedHPA's target matches objects in several API groups, so add apiVersion to scaleTargetRef.",
   DependencyCycle: 'Objects wait for each other in a cycle, so remove one of the dependencies that the message lists.',
+  DependencyInLaterStage:
+    'A Rollout reaches a dependent before the clusters of its dependency, so change the stages or the selectors.',
   DependencyNotPlaced: 'A dependency is placed on no cluster, so select it in a policy or remove it from depends-on.',
   OrderIgnored:
     "A sync wave or an entry of cli-utils' depends-on cannot be followed and is ignored, so correct it as the message says.",

@@ -46,6 +46,7 @@ import { deletionOrderGate } from './features/ordering/deletions.js';
 import { orderingGate } from './features/ordering/gate.js';
 import { type WithOrder, planOrder } from './features/ordering/graph.js';
 import { type WithRolloutPlans, advanceRollouts } from './features/rollouts/advance.js';
+import { checkStageOrder } from './features/rollouts/dependencies.js';
 import { rolloutGate } from './features/rollouts/gate.js';
 import { stableTrees } from './features/rollouts/section.js';
 import { advanceScalers } from './features/scaling/scaling.js';
@@ -178,7 +179,9 @@ export function runPass(given: DecisionInputs, cache: DecisionCache): PassResult
   // Release: let out the changes that no gate holds.
   const rollouts = advanceRollouts(inputs, context, placements, desired);
   const order = planOrder(inputs, context, placements, desired);
-  const plans = { hooks, firing: firing.value, rollouts: rollouts.value, order: order.value };
+  // Offline, no cluster will ever report anything as healthy. So no order holds, and the output shows the final state.
+  const graph = inputs.offline ? undefined : order.value;
+  const plans = { hooks, firing: firing.value, rollouts: rollouts.value, order: graph };
   const released = release(desired, GATES, { ...context, ...plans });
 
   // Record: assemble the next ledger from the records of every stage that has any. Then check that ledger for warnings,
@@ -197,6 +200,7 @@ export function runPass(given: DecisionInputs, cache: DecisionCache): PassResult
     stages,
     reviewHooks(hooks, inputs.ledger, ledger),
     reviewSharing(ledger),
+    { diagnostics: checkStageOrder(order.value, context) },
     reviewFiring(runs, inputs.ledger, ledger),
     lint({ source: inputs.source, placements: [...placements.values()], ledger }, LINT_CHECKS),
   ]);

@@ -34,7 +34,7 @@ export interface WithOrder {
 
 /** Resolves every ordering annotation, and reports unknown names and cycles. */
 export function planOrder(
-  { source: committed, offline }: DecisionInputs,
+  { source: committed }: DecisionInputs,
   { source, fleet, ledger }: PassContext,
   placements: ReadonlyMap<ResourceKey, ResourcePlacement>,
   desired: readonly DesiredBinding[],
@@ -67,8 +67,7 @@ export function planOrder(
     ...breakCycles(nodes, graph.membersOf),
     ...unplacedWarnings(graph, placements),
   ];
-  // Offline, no cluster will ever report anything as healthy. So nothing is held, and the output shows the final state.
-  return { value: offline ? undefined : graph, diagnostics };
+  return { value: graph, diagnostics };
 }
 
 /** Warns of a dependency that no policy selects. One that is only unschedulable at present has its own warning. */

@@ -13,6 +13,7 @@ import type { DecisionInputs } from '../../model/inputs.js';
 import type { ResourcePlacement } from '../../model/placement.js';
 import { type StageEffects, type StageResult, combine } from '../../model/stage.js';
 import { clusterStatuses } from './cluster-status.js';
+import { heldDependencies } from './dependencies.js';
 import { type RolloutProgress, advanceRollout } from './progress.js';
 import { rolloutBasisOf, rolloutRevisionOf } from './revisions.js';
 import { assignResources, rolloutsOf } from './selection.js';
@@ -85,7 +86,8 @@ function advanceOne(rollout: Rollout, resources: readonly DesiredBinding[], give
   const stable = stableRevision(rollout, last, inputs);
   const revision = [last, stable].find((each) => basis !== undefined && each?.basis === basis)?.revision ?? rendered;
   const clusters = rolloutClusters(rollout, resources, { ...context, reports });
-  return advanceRollout(rollout, { revision, basis, tree: pin?.tree, last, stable, now }, clusters);
+  const dependencies = heldDependencies(resources, ledger);
+  return advanceRollout(rollout, { revision, basis, tree: pin?.tree, last, stable, dependencies, now }, clusters);
 }
 
 function rolloutClusters(

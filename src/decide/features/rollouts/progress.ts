@@ -1,6 +1,9 @@
+import { describeResource, identityOf } from '../../../api/kubernetes/identity.js';
+import { ClusterSet } from '../../../api/ledger/cluster-set.js';
 import type { Rollout, RolloutRecord, RolloutStage } from '../../../api/source/rollout.js';
 import { groupBy } from '../../../base/collections.js';
 import { timestampOf } from '../../../base/time.js';
+import type { HeldDependency } from './dependencies.js';
 import { type RolloutCluster, UpdatedClusters, inferAdmitted, isAwaited, namesOf } from './updated-clusters.js';
 
 /** The implicit last stage, for the clusters that no stage targets. */
@@ -10,6 +13,7 @@ export interface RolloutInputs extends Pick<RolloutRecord, 'revision' | 'basis' 
   /** The git tree of the source that has this revision. */
   readonly tree: string | undefined;
   readonly last: RolloutRecord | undefined;
+  readonly dependencies?: readonly HeldDependency[];
   readonly now: number;
 }
 
@@ -29,7 +33,7 @@ export function advanceRollout(
   inputs: RolloutInputs,
   clusters: readonly RolloutCluster[],
 ): RolloutProgress {
-  const { revision, basis, stable, tree, last, now } = inputs;
+  const { revision, basis, stable, tree, last } = inputs;
   const start = { name: rollout.name, revision, basis, stable, state: 'Progressing', stage: 0, admitted: [] } as const;
   const complete: RolloutProgress = { record: { ...start, stable: { revision, basis, tree }, state: 'Complete' } };
   if (stable?.revision === revision) return complete;
@@ -42,7 +46,7 @@ export function advanceRollout(
     if (isUnchanged && clusters.every(({ reported, healthy }) => healthy || !reported)) return complete;
     record = { ...start, admitted: inferAdmitted(clusters), recoveredAt: last.recoveredAt };
   }
-  return runStages(rollout, record, clusters, now) ?? complete;
+  return runStages(rollout, record, clusters, inputs) ?? complete;
 }
 
 /** What the checks of one stage share. */
@@ -52,6 +56,8 @@ interface StageRun {
   /** The clusters that the Rollout waits for, by the index of their stage. */
   readonly awaited: ReadonlyMap<number, RolloutCluster[]>;
   readonly updated: UpdatedClusters;
+  /** The dependencies that admitted clusters wait for, and that the Rollout has yet to release. */
+  readonly dependencies: readonly HeldDependency[];
   readonly deadlineMs: number;
   readonly now: number;
 }
@@ -61,17 +67,22 @@ function runStages(
   { stages: declared, progressDeadlineMs: deadlineMs }: Rollout,
   start: RolloutRecord,
   clusters: readonly RolloutCluster[],
-  now: number,
+  { now, dependencies: held = [] }: RolloutInputs,
 ): RolloutProgress | undefined {
   const hasRest = clusters.some(({ stage, involved }) => involved && stage === declared.length);
   const stages = hasRest ? [...declared, THE_REST] : declared;
   const awaited = groupBy(clusters.filter(isAwaited), ({ stage }) => stage);
   const updated = UpdatedClusters.of(start.admitted, clusters, { deadlineMs, now });
-  const run = { stages, clusters, awaited, updated, deadlineMs, now };
+  const unavailable = ClusterSet.of(updated.unavailable().map(({ name }) => name));
+  const dependencies = held
+    .map((each) => ({ ...each, waiting: each.waiting.intersect(unavailable) }))
+    .filter(({ waiting }) => waiting.size > 0);
+  const run = { stages, clusters, awaited, updated, dependencies, deadlineMs, now };
 
   let record = start;
   for (let stage = Math.min(start.stage, stages.length - 1); stage < stages.length; stage++) {
-    const stop = halt(record, run) ?? awaitReports(record, run) ?? awaitStage(stage, record, run);
+    const stop =
+ halt(record, run) ?? haltForOrder(stage, record, run) ?? awaitReports(record, run) ?? awaitStage(stage, record, run);
     if (stop) {
       const { wakeAt, state, message, healthySince, recoveredAt } = stop;
       const stageName = `${stages[stage]?.name} (${stage + 1} of ${stages.length})`;
@@ -99,6 +110,17 @@ function halt({ proven = false, recoveredAt }: RolloutRecord, { updated }: Stage
   return reason === undefined
     ? undefined
     : { state: 'Halted', message: `${reason}. Push a fix, or revert`, recoveredAt };
+}
+
+/** A stage cannot end while it waits for a dependency that only a later stage brings. */
+function haltForOrder(index: number, { recoveredAt }: RolloutRecord, run: StageRun): Stop | undefined {
+  for (const { need, waiting, on } of run.dependencies) {
+    const later = run.clusters.filter(({ name, stage }) => stage > index && on.has(name));
+    if (later.length === 0) continue;
+    const message = `On ${waiting.toString()}, the new revision waits for ${describeResource(identityOf(need))}, which reaches ${namesOf(later)} only in a later stage. Move ${namesOf(later)} to this stage, or leave the dependency out of the Rollout`;
+    return { state: 'Halted', message, recoveredAt };
+  }
+  return undefined;
 }
 
 /**
@@ -131,7 +153,8 @@ function awaitReports(
 function awaitStage(index: number, record: RolloutRecord, run: StageRun): Stop | undefined {
   const { stages, awaited, updated, now } = run;
   const reached = stages.slice(0, index + 1);
-  const opensAt = Math.min(...reached.map((stage, each) => updated.admit(stage, awaited.get(each) ?? [])));
+  const needed = ClusterSet.union(run.dependencies.map(({ on }) => on));
+  const opensAt = Math.min(...reached.map((stage, each) => updated.admit(stage, awaited.get(each) ?? [], needed)));
   const clusters = awaited.get(index) ?? [];
   const healthySince = soakStart(clusters, record, run);
 

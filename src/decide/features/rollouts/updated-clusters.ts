@@ -91,15 +91,19 @@ export class UpdatedClusters {
 
   /**
    * Admits as many of a stage's clusters as `maxUnavailable` and the windows allow. Returns the next time at which a
-   * window opens for a cluster that had to be left out, or Infinity.
+   * window opens for a cluster that had to be left out, or Infinity. Admitted clusters wait for a dependency on the
+   * `needed` ones.
    */
-  admit({ maxUnavailable, windows }: RolloutStage, clusters: readonly RolloutCluster[]): number {
+  admit({ maxUnavailable, windows }: RolloutStage, clusters: readonly RolloutCluster[], needed: ClusterSet): number {
     const { now } = this.timing;
     const limit =
       typeof maxUnavailable === 'number'
         ? maxUnavailable
         : Math.max(1, Math.floor((clusters.length * parseInt(maxUnavailable)) / 100));
-    let room = limit - this.unavailable(clusters).length;
+    const unavailable = this.unavailable(clusters);
+    let room = limit - unavailable.length;
+    // A cluster that only waits for a dependency gives its turn to the clusters that are to get the dependency.
+    const lent = unavailable.filter(({ onlyWaits }) => onlyWaits).length;
     let opensAt = Infinity;
     const outside = clusters.filter((cluster) => !this.has(cluster));
     for (const [timeZone, alike] of groupBy(outside, (cluster) => cluster.timeZone)) {
@@ -108,7 +112,11 @@ export class UpdatedClusters {
         const { name, current, healthy } = cluster;
         // A cluster that the revision does not change needs no window.
         if (!current && opening > now) opensAt = Math.min(opensAt, opening);
-        else if ((current && healthy) || room-- > 0) this.entries.set(name, nextEntry(cluster, {}, this.timing));
+        else if (current && healthy) this.entries.set(name, nextEntry(cluster, {}, this.timing));
+        else if (room + (needed.has(name) ? lent : 0) > 0) {
+          this.entries.set(name, nextEntry(cluster, {}, this.timing));
+          room--;
+        }
       }
     }
     return opensAt;

@@ -160,6 +160,34 @@ describe('on other clusters', () => {
     expect(imageOn(fleet, 'b', 'web')).toBe('two');
   });
 
+  const staged = async (stages) => {
+    const files = (tag) => [placed(db(`db:${tag}`), 'b', 'c'), placed(web(`web:${tag}`), 'a')];
+    const fleet = await OutageFleet.running('abc', files(1));
+    fleet.reportHealthy('a');
+    await fleet.setResources(files(1), rollout(stages));
+    await fleet.setResources(files(2), rollout(stages));
+    const images = () => [imageOn(fleet, 'a', 'web'), imageOn(fleet, 'b', 'db'), imageOn(fleet, 'c', 'db')];
+    return { fleet, images, files, codes: fleet.codes };
+  };
+
+  test("a Rollout gives a waiting cluster's turn to those of the dependency, one at a time", async () => {
+    const { fleet, images, codes } = await staged([{ maxUnavailable: 1 }]);
+    expect([images(), codes]).toEqual([['web:1', 'db:2', 'db:1'], []]);
+    fleet.reportHealthy('b');
+    expect(images()).toEqual(['web:1', 'db:2', 'db:2']);
+    fleet.reportHealthy('c');
+    expect(images()).toEqual(['web:2', 'db:2', 'db:2']);
+  });
+
+  test('a Rollout halts if only a later stage brings the dependency, until its stages are corrected', async () => {
+    const { fleet, images, files, codes } = await staged([{ targetCluster: { clusterNames: ['a', 'b'] } }, {}]);
+    expect(codes).toEqual(expect.arrayContaining(['DependencyInLaterStage', 'RolloutHalted']));
+    expect(fleet.ledger.rollouts.get('release').message).toContain('Deployment default/db, which reaches c only in');
+    await fleet.setResources(files(2), rollout([{}]));
+    for (const cluster of 'bcb') fleet.reportHealthy(cluster);
+    expect(images()).toEqual(['web:2', 'db:2', 'db:2']);
+  });
+
   test('a replica count does not wait', async () => {
     const fleet = await running();
     reportOn(fleet, 'a', 'db', CRASHING);
