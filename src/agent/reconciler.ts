@@ -92,6 +92,17 @@ export class Reconciler {
     this.#wakeUp.fire();
   }
 
+  /**
+   * If a waiting object needs a revision that this process has not seen, looks for that among these earlier commits.
+   * Returns whether there is anything new for a pass.
+   */
+  async findEarlierRevisions(history: AsyncIterable<WorkSnapshot>): Promise<boolean> {
+    const { earlier } = this.#scheduler.applier.dependencies;
+    if (!earlier.hasMissing) return false;
+    this.#markDirty(await earlier.search(history));
+    return true;
+  }
+
   /** Ends every backoff, so that the next pass retries all objects that are waiting. */
   retryNow(): void {
     this.#markDirty(this.#scheduler.queue.reset());

@@ -20,6 +20,7 @@ import { writeWorkCommit, writeWorkTree } from '../../src/state/work-branch.js';
 import { encodeWork } from '../../src/state/work-file.js';
 import { ModelCluster } from '../simulation/model/cluster.js';
 import { MemoryRepository } from '../simulation/model/repository.js';
+import { withOrder } from './ordering/order-tree.js';
 
 const [AGENT_KEY, HUB_KEY] = [await generateIdentity(), await generateIdentity()];
 const [AGENT, HUB] = [await recipientOf(AGENT_KEY), await recipientOf(HUB_KEY)];
@@ -71,12 +72,19 @@ export function onceRig() {
     repository,
     /** Returns the API server's message to refuse a write. */
     refuses: undefined as ((name: string, body) => string | false) | undefined,
-    publish(manifests, { conflictResolution = 'Abort', preserveOnDeletion = false, rules = undefined } = {}) {
+    publish(
+      manifests,
+      { conflictResolution = 'Abort', preserveOnDeletion = false, rules = undefined, order = {} } = {},
+    ) {
       const works = manifests.map((manifest) => {
         const share = manifest.kind === 'Job' ? { id: `${'0'.repeat(20)}-0`, job: 'j', phase: 'Open' } : undefined;
         return encodeWork({ manifest, share, conflictResolution, preserveOnDeletion, suspended: false });
       });
-      const tree = writeWorkTree(repository.store, { heartbeatSeconds: 60, rules }, works);
+      const tree = withOrder(
+        repository.store,
+        writeWorkTree(repository.store, { heartbeatSeconds: 60, rules }, works),
+        order,
+      );
       const stamp = {
         fleetId: 'f',
         cluster: 'a',

@@ -194,7 +194,10 @@ export const MUTANTS: Record<string, Mutant> = {
   'dependency-elsewhere': { breaks: 'ordering', patches: { 'await-elsewhere': 'false' } },
   'reported-revision-of-a-dependency': { breaks: 'ordering', patches: { 'reported-revision': 'true' } },
   'dependents-deleted-first': { breaks: 'ordering', patches: { 'dependents-first': 'undefined' } },
-  'repair-without-waiting': { breaks: 'convergence', patches: { 'drift-never-waits': 'true' } },
+  'repair-without-waiting': {
+    breaks: 'convergence',
+    patches: { 'drift-never-waits': 'true', 'earlier-revision': 'true' },
+  },
   'purge-directly': { breaks: 'failover', patches: { 'purge-first': 'false' } },
   'purge-never': { breaks: 'failover', patches: { 'keep-evicted-copy': 'undefined' } },
 };

@@ -117,16 +117,17 @@ export class Applier {
     const { context, pass } = stage;
     if (!isServed(desired)) {
       // The dependency may be what brings the kind's CRD.
-      if (!this.dependencies.holds(desired, context))
-        this.#finish(desired, unknownKind(desired, context.catalog), context);
+      if (this.dependencies.holds(desired, context)) this.dependencies.park(desired);
+      else this.#finish(desired, unknownKind(desired, context.catalog), context);
       return 'NotSent';
     }
     try {
       const step = await handlerOf(desired.key).prepare(desired, context);
       if (pass.shouldStop()) return 'Answered';
-      if (!('run' in step)) this.#finish(desired, step, context);
-      else if (!this.#mustWait(desired, step, stage)) return [desired, step];
-      return 'Answered';
+      const write = await this.#writeOf(desired, step, context);
+      const mustWait =
+        write && (this.#deferWrite(desired, write, context) || this.#waitForOthers(desired, write, stage));
+      return write && !mustWait ? [desired, write] : 'Answered';
     } catch (error) {
       const fault = serverFaultOf(error, desired.key, holdsSealedValues(desired.work.manifest));
       if (!pass.shouldStop()) {
@@ -137,12 +138,19 @@ export class Applier {
     }
   }
 
-  #mustWait(desired: ServedObject, write: PendingWrite, stage: Stage): boolean {
-    return (
-      this.dependencies.holds(desired, stage.context, write.before) ||
-      this.#deferWrite(desired, write, stage.context) ||
-      this.#waitForOthers(desired, write, stage)
-    );
+  /** An update that waits for a dependency gives way to a repair of the earlier revision. Records a step that is no write. */
+  async #writeOf(
+    desired: ServedObject,
+    step: ApplyResult | PendingWrite,
+    context: HandlerContext,
+  ): Promise<PendingWrite | undefined> {
+    // The ConfigMap that a workload waits for may itself wait for a dependency.
+    const before = 'run' in step ? step.before : step.report.reason === 'WaitingForConfig' && step;
+    if (before && this.dependencies.holds(desired, context, before))
+      return this.dependencies.repairOf(desired, before, context);
+    if ('run' in step) return step;
+    this.#finish(desired, step, context);
+    return undefined;
   }
 
   /** Returns true if the object is in a backoff, so that its write has to wait. */
@@ -219,6 +227,7 @@ export class Applier {
     const { queue } = this.scheduling;
     const { key } = desired;
     this.log.record(desired, this.unchanged.apply(key, result, context.inventory.get(key)), context);
+    this.dependencies.earlier.note(desired, context);
     if (result.watched) queue.forget(key);
     else queue.requeue(key);
   }

@@ -85,6 +85,7 @@ export function applyResultOf(state: ObjectState, applyStatus: ApplyStatus): App
   return {
     uid: live?.uid,
     generation: live?.generation,
+    fingerprint: live?.fingerprint,
     report: { work: desired.id, ...why, ...applyStatus, health, ...(isOurs(state) && wantedOf(live)), status },
   };
 }

@@ -24,6 +24,8 @@ export interface ApplyResult {
   readonly uid?: string;
   /** The `metadata.generation` of that object. */
   readonly generation?: number;
+  /** Its fingerprint, as in the inventory. */
+  readonly fingerprint?: string;
   /** An informer will announce any change to the object. Otherwise the object is requeued with a backoff. */
   readonly watched?: boolean;
   /**

@@ -4,9 +4,9 @@ import type { ObjectStore } from '../../git/object-store.js';
 import type { Oid } from '../../git/objects/codec.js';
 import type { Remote } from '../../git/remote.js';
 import { StateError } from '../../state/format.js';
-import { type WorkSnapshot, readWorkStamp } from '../../state/work-branch.js';
+import { type WorkSnapshot, readWorkCommit, readWorkStamp } from '../../state/work-branch.js';
 
-/** The most commits that `divergesFrom` walks back through. Each commit that the agent skipped costs one fetch. */
+/** The most commits that the agent walks back through. Each that it does not have costs one fetch. */
 const LONGEST_WALK = 50;
 /** These errors are about the remote, not about the commit. They are thrown, so that the next poll tries again. */
 const OUTAGES: readonly GitErrorReason[] = ['Unreachable', 'Unauthorized', 'NotFound'];
@@ -26,23 +26,43 @@ export async function divergesFrom(
   let [at, atStamp] = [commit, stamp];
   for (let step = 0; comparePositions(atStamp, accepted) > 0; step++) {
     const [parent] = store.readCommit(at).parents;
-    const earlier = parent && step < LONGEST_WALK ? await stampOf(parent, at, { store, remote }, signal) : undefined;
+    const earlier =
+      parent && step < LONGEST_WALK
+        ? await readParent(parent, at, readWorkStamp, { store, remote }, signal)
+        : undefined;
     if (!parent || !earlier) return false;
     [at, atStamp] = [parent, earlier];
   }
   return /* mutant: other-history */ atStamp.ledgerCommit !== accepted.ledgerCommit;
 }
 
-/** Undefined if the git host will not send the commit, or if the commit has no valid stamp. */
-async function stampOf(
+/** The commits before this one, newest first, as far as they can be had. */
+export async function* commitsBefore(
+  snapshot: WorkSnapshot,
+  from: { store: ObjectStore; remote: Remote },
+  signal: AbortSignal,
+): AsyncIterable<WorkSnapshot> {
+  const read = (store: ObjectStore, commit: Oid): WorkSnapshot => readWorkCommit(store, commit, snapshot);
+  for (let step = 0, at = snapshot.commit; step < LONGEST_WALK; step++) {
+    const [parent] = from.store.readCommit(at).parents;
+    const earlier = parent && (await readParent(parent, at, read, from, signal));
+    if (!earlier) return;
+    yield earlier;
+    at = earlier.commit;
+  }
+}
+
+/** Undefined if the git host will not send the commit, or if the commit is not valid. */
+async function readParent<Value>(
   commit: Oid,
   child: Oid,
+  read: (store: ObjectStore, commit: Oid) => Value,
   { store, remote }: { store: ObjectStore; remote: Remote },
   signal: AbortSignal,
-): Promise<WorkStamp | undefined> {
+): Promise<Value | undefined> {
   try {
     if (!store.has(commit)) await remote.fetch(store, { wants: [commit], haves: [child] }, signal);
-    return readWorkStamp(store, commit);
+    return read(store, commit);
   } catch (error) {
     if (error instanceof StateError || (error instanceof GitError && !OUTAGES.includes(error.reason))) return undefined;
     throw error;

@@ -48,7 +48,7 @@ interface CommitAcceptorParts {
   readonly feed: WorkFeed;
   readonly accepted: AcceptedStamp;
   readonly inventory: Inventory;
-  readonly reconciler: Pick<Reconciler, 'enforce'>;
+  readonly reconciler: Pick<Reconciler, 'enforce' | 'findEarlierRevisions'>;
 }
 
 /** Accepts or refuses each new tip of the work branch, and hands the accepted commit to the reconciler. */
@@ -94,6 +94,11 @@ export class CommitAcceptor {
 
     const isNew = tip !== undefined && tip !== this.enforced?.commit;
     this.refusal = isNew ? await this.#acceptOrRefuse(tip, signal) : undefined;
+  }
+
+  /** Fetches earlier commits if a repair needs them. Returns whether there is anything new to reconcile. */
+  fetchEarlier(signal: AbortSignal): Promise<boolean> {
+    return this.parts.reconciler.findEarlierRevisions(this.parts.feed.history(signal));
   }
 
   async #acceptOrRefuse(tip: Oid, signal: AbortSignal): Promise<WorkRefusal | undefined> {

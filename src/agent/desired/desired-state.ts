@@ -43,6 +43,8 @@ export interface DesiredObject {
 
 export interface ServedObject extends DesiredObject {
   readonly address: ObjectAddress;
+  /** The manifest and the digest are those of the last apply, because the Work's own waits for a dependency. */
+  readonly isEarlier?: boolean;
   /** Set if the manifest in `work` has been opened, and so holds values that must not leave the cluster. */
   readonly sealed?: {
     /** As the work branch has it. */

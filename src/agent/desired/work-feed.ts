@@ -11,7 +11,7 @@ import { distrust, signerOf } from '../../state/trust.js';
 import { type WorkSnapshot, readWorkCommit } from '../../state/work-branch.js';
 import { reasonToRefuse } from '../acceptance.js';
 import type { AgentOptions } from '../options.js';
-import { divergesFrom } from './ancestry.js';
+import { commitsBefore, divergesFrom } from './ancestry.js';
 
 export type WorkRefusal = NonNullable<Report['refusal']> & { readonly reason: RefusalReason };
 
@@ -115,6 +115,11 @@ export class WorkFeed {
   /** Whether a commit that `read` has returned does not descend from the accepted one. */
   divergesFrom(snapshot: WorkSnapshot, accepted: WorkStamp, signal: AbortSignal): Promise<boolean> {
     return divergesFrom(snapshot, accepted, { store: this.#store, remote: this.options.remote }, signal);
+  }
+
+  /** The commits before the last accepted one, newest first. Each is fetched only when it is asked for. */
+  async *history(signal: AbortSignal): AsyncIterable<WorkSnapshot> {
+    if (this.#saved) yield* commitsBefore(this.#saved, { store: this.#store, remote: this.options.remote }, signal);
   }
 
   /**

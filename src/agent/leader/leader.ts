@@ -171,6 +171,7 @@ export class Leader {
     const fetch = async (): Promise<void> => {
       try {
         await this.fetch(signal).finally(() => polled.fire());
+        await this.commits.fetchEarlier(signal);
       } catch (error) {
         if (!signal.aborted) await afterPoll({ error });
         throw error;

@@ -2,9 +2,8 @@
 import { messageOf } from '../../api/diagnostics.js';
 import { describeMissingBranch, describeRefusedCommit } from '../desired/commit-acceptor.js';
 import type { AgentOptions } from '../options.js';
-import { isWaiting } from '../ordering/wait-reports.js';
+import { awaitsProgress, isWaiting } from '../ordering/wait-reports.js';
 import { type ReconcileResult, failuresIn, isSettling } from '../reconcile-result.js';
-import type { Reconciler } from '../reconciler.js';
 import { type Leader, type LeaderStep, STEP_FAILURES } from './leader.js';
 import { Superseded } from './superseded.js';
 
@@ -40,7 +39,9 @@ async function runSteps(leader: Leader, options: AgentOptions, signal: AbortSign
 
   const hasJobs = [...(commits.enforced?.works.values() ?? [])].some(({ work }) => work.share);
   if (hasJobs) await attempt('readShares', reporter.readShares(signal));
-  let result = await reconcileUntilSettled(reconciler, options, signal);
+  let result = await reconcileUntilSettled(leader, options, signal);
+  if (await attempt('fetch', commits.fetchEarlier(signal)))
+    result = await reconcileUntilSettled(leader, options, signal);
 
   const report = async (): Promise<void> => {
     // A Job starts only after a report has announced it, and loses our finalizer only after a report has its outcome.
@@ -49,7 +50,7 @@ async function runSteps(leader: Leader, options: AgentOptions, signal: AbortSign
       await reporter.reportOnce(result, signal);
       if (!reconciler.hasShareChanges || round === MOST_REPORTS) break;
       const waiting = countWaiting(result);
-      result = await reconcileUntilSettled(reconciler, options, signal);
+      result = await reconcileUntilSettled(leader, options, signal);
       // In a chain of Jobs, each one needs its own reports.
       if (countWaiting(result) < waiting) round = 0;
     }
@@ -66,7 +67,7 @@ const countWaiting = ({ works }: ReconcileResult): number => [...works.values()]
 
 /** Repeats passes while they make progress, or while the cluster is about to finish something that they wait for. */
 async function reconcileUntilSettled(
-  reconciler: Reconciler,
+  { reconciler, reporter }: Leader,
   { clock, settleTimeoutMs = DEFAULT_SETTLE_TIMEOUT_MS }: AgentOptions,
   signal: AbortSignal,
 ): Promise<ReconcileResult> {
@@ -78,9 +79,11 @@ async function reconcileUntilSettled(
     const result = await reconciler.passToEnd({ giveUpAfterMs: settleTimeoutMs, timeoutMs }, signal);
     const madeProgress = reconciler.changeCount > changesBefore;
     if (madeProgress) progressAt = clock.elapsed();
+    // Only its cause tells a dependency that has failed from one that is starting.
+    const settles = isSettling(awaitsProgress(result.works) ? await reporter.withKnownCauses(result, signal) : result);
     const needsAnotherPass = madeProgress
-      ? result.deletions.length > 0 || failuresIn(result).length > 0 || isSettling(result)
-      : isSettling(result) && clock.elapsed() < progressAt + settleTimeoutMs;
+      ? result.deletions.length > 0 || failuresIn(result).length > 0 || settles
+      : settles && clock.elapsed() < progressAt + settleTimeoutMs;
     if (!needsAnotherPass || clock.elapsed() > deadline) return result;
     await clock.sleep(PAUSE_BETWEEN_PASSES_MS, signal);
     reconciler.retryNow();

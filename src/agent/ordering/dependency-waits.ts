@@ -1,15 +1,17 @@
 import type { ResourceKey } from '../../api/kubernetes/identity.js';
 import { ensure } from '../../base/collections.js';
-import { objectAt } from '../../base/json.js';
+import { objectAt, sameJson } from '../../base/json.js';
 import { timestampOf } from '../../base/time.js';
 import type { ApplyLog } from '../apply/apply-log.js';
 import { type ApplyResult, notApplied } from '../apply/results.js';
 import { describeKey } from '../describe.js';
-import { type DesiredObject, digestOf } from '../desired/desired-state.js';
-import type { HandlerContext } from '../handlers/handler.js';
+import { type DesiredObject, type ServedObject, digestOf } from '../desired/desired-state.js';
+import type { HandlerContext, PendingWrite } from '../handlers/handler.js';
+import { handlerOf } from '../handlers/handlers.js';
 import type { Lookups } from '../live/lookups.js';
 import type { Scheduling } from '../schedule/scheduling.js';
 import { type Blocker, Blockers } from './blockers.js';
+import { EarlierRevisions } from './earlier-revisions.js';
 import { OrderIndex } from './order-index.js';
 
 const hasChange = ({ key, digest }: DesiredObject, { inventory }: HandlerContext): boolean =>
@@ -41,12 +43,16 @@ function onlyScales({ key, work, follows }: DesiredObject, context: HandlerConte
   return digestOf(unscaled, context.desiredState.snapshot, follows) === context.inventory.get(key)?.applied?.digest;
 }
 
+const isSameRevision = (earlier: DesiredObject, desired: DesiredObject): boolean =>
+  sameJson([earlier.work.manifest, earlier.follows ?? []], [desired.work.manifest, desired.follows ?? []]);
+
 export function describeBlocker(key: ResourceKey, { awaited, why }: Blocker): string {
   return `${describeKey(key)} waits for ${awaited}.${why ? ` ${why}` : ''}`;
 }
 
 /** Keeps objects from being written until their dependencies are healthy, and knows when each may go on. */
 export class DependencyWaits {
+  readonly earlier = new EarlierRevisions();
   readonly #waiting = new Set<ResourceKey>();
   /** Each stage has its own lookups, and a step that runs late gets new ones. These answers may be kept as long. */
   readonly #blockers = new WeakMap<Lookups, Blockers | undefined>();
@@ -56,16 +62,51 @@ export class DependencyWaits {
     private readonly scheduling: Pick<Scheduling, 'tasks' | 'queue'>,
   ) {}
 
-  /** Returns true, and records the wait, if the object must not be written yet. */
+  /** Returns true, and records the wait, if the object must not be written yet. Then call `repairOf` or `park`. */
   holds(desired: DesiredObject, context: HandlerContext, before?: ApplyResult): boolean {
     const blocker = ensure(this.#blockers, context.lookups, () => this.#newBlockers(context))?.of(desired);
     if (!blocker || !bringsRevision(desired, context, before)) return false;
-    this.#record(desired, blocker, context, before);
+    const earlier = before && this.earlier.of(desired, before, context);
+    if (earlier && isSameRevision(earlier, desired)) return false;
+    this.log.record(desired, this.#resultOf(desired, blocker, context, before), context);
     this.#waiting.add(desired.key);
-    // Nothing else would announce that a Job's starting deadline has passed.
-    if (desired.work.share?.startBy === undefined) this.scheduling.queue.forget(desired.key);
-    else this.scheduling.queue.requeue(desired.key);
     return true;
+  }
+
+  /** Leaves an object that is held until its wait ends or it drifts. */
+  park({ key, work }: DesiredObject, isWatched = true): void {
+    // Nothing else would announce that a Job's starting deadline has passed.
+    if (isWatched && work.share?.startBy === undefined) this.scheduling.queue.forget(key);
+    else this.scheduling.queue.requeue(key);
+  }
+
+  /** The write that keeps a held object at its earlier revision. If it needs none, the object is parked. */
+  async repairOf(
+    desired: ServedObject,
+    before: ApplyResult,
+    context: HandlerContext,
+  ): Promise<PendingWrite | undefined> {
+    const earlier = this.earlier.of(desired, before, context);
+    const waiting = this.log.currentResultOf(desired);
+    const step = earlier && (await handlerOf(desired.key).prepare(earlier, context));
+    if (!waiting || !step || !('run' in step) || step.kind === 'Adopt') {
+      this.park(desired, !step || 'run' in step || step.watched === true);
+      return undefined;
+    }
+    const message = `Restored or scaled ${describeKey(desired.key)} at its earlier revision, while its update waits for a dependency`;
+    let isApplied = false;
+    return {
+      ...step,
+      kind: 'Repair',
+      run: async () => {
+        const { uid, report } = await step.run();
+        isApplied = report.applied;
+        this.#waiting.add(desired.key);
+        return { uid, report: { ...waiting.report, wanted: report.wanted, status: report.status } };
+      },
+      noticeOf: () =>
+        isApplied ? { log: 'Repaired the object', event: { reason: 'DriftRepaired', message } } : undefined,
+    };
   }
 
   /** Returns the objects whose wait is over, and updates what the others say that they wait for. */
@@ -77,7 +118,7 @@ export class DependencyWaits {
       const result = desired && this.log.currentResultOf(desired);
       const isWaiting = desired && result?.report.reason === 'AwaitingDependency';
       const blocker = isWaiting ? blockers?.of(desired) : undefined;
-      if (desired && blocker) this.#record(desired, blocker, context, result);
+      if (desired && blocker) this.log.record(desired, this.#resultOf(desired, blocker, context, result), context);
       else this.#waiting.delete(key);
       if (isWaiting && !blocker) released.push(key);
     }
@@ -101,12 +142,12 @@ export class DependencyWaits {
     return desired.work.share !== undefined || !hasChange(desired, context);
   }
 
-  #record(desired: DesiredObject, blocker: Blocker, context: HandlerContext, before?: ApplyResult): void {
+  #resultOf(desired: DesiredObject, blocker: Blocker, context: HandlerContext, before?: ApplyResult): ApplyResult {
     const { clock } = context.options;
     const since = this.log.currentResultOf(desired)?.report.since ?? timestampOf(clock.now());
     const { uid, report } = notApplied(desired, 'AwaitingDependency', describeBlocker(desired.key, blocker), before);
     // The old version may still run, and the hub counts its replicas.
     const wanted = before?.report.wanted;
-    this.log.record(desired, { uid, report: { ...report, wanted, waitsFor: blocker.waitsFor, since } }, context);
+    return { uid, report: { ...report, wanted, waitsFor: blocker.waitsFor, since } };
   }
 }

@@ -117,6 +117,14 @@ export class StatusReporter {
     await this.pushReport({ ...result, works: this.#causes.works }, signal);
   }
 
+  /** For `--once`: adds the causes that this run or an earlier one has found, without looking for more. */
+  async withKnownCauses(result: ReconcileResult, signal: AbortSignal): Promise<ReconcileResult> {
+    this.#causes.observe(result);
+    // If git is out of reach, the report that follows says so.
+    await this.#restoreCauses(signal).catch(() => undefined);
+    return { ...result, works: this.#causes.works };
+  }
+
   async #restoreCauses(signal: AbortSignal): Promise<void> {
     if (!this.#causes.isRestored) this.#causes.restore((await this.parts.publisher.published(signal))?.works);
   }

@@ -12,6 +12,7 @@ import { keyedHashWith } from '../sealed/open.js';
 import { restartKey } from './key.js';
 import {
   type PodConfig,
+  type RestartPlan,
   type Trigger,
   parsePodConfig,
   planRestart,
@@ -56,7 +57,11 @@ async function prepareWrite(
   const before = kind !== 'Adopt' && noted?.key === now.key ? noted : undefined;
   const keys = restartTriggersOf(manifest);
   const triggers = await Promise.all(keys.map((each) => readTrigger(each, hash, context)));
-  const { config, waitsFor } = planRestart(before, now, triggers, hash);
+  // New data rolls the pods together with the update that is waiting, and not on a repair before that.
+  const { config, waitsFor }: RestartPlan =
+    desired.isEarlier && before
+      ? { config: { ...before, ...now }, waitsFor: undefined }
+      : planRestart(before, now, triggers, hash);
 
   const prepareWith = (planned: PodConfig, version = desired.digest): Promise<Step> => {
     const work = { ...desired.work, manifest: withPodConfig(manifest, planned) };
@@ -69,7 +74,7 @@ async function prepareWrite(
     return 'run' in eventual ? eventual.preview(signal) : undefined;
   };
 
-  const awaitsConfig = keys.filter((_, at) => triggers[at]?.isPending);
+  const awaitsConfig = keys.filter((_, at) => triggers[at]?.isPending && !desired.isEarlier);
   const blocker = waitsFor && keys[triggers.indexOf(waitsFor)];
   const waiting = (from: ApplyResult, other: ResourceKey): ApplyResult => {
     const message = `The pods of ${describeKey(desired.key)} roll once ${describeKey(other)} is applied.`;

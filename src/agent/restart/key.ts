@@ -43,7 +43,11 @@ async function readKey(kube: KubeApi, namespace: string): Promise<RestartKey> {
   const write = (): Promise<unknown> =>
     secret
       ? kube.patch(address, { metadata: { resourceVersion: secret.metadata.resourceVersion }, data }, options)
-      : kube.create(address, { apiVersion: 'v1', kind: 'Secret', metadata: { name: RESTART_KEY_SECRET, namespace }, data }, options);
+      : kube.create(
+          address,
+          { apiVersion: 'v1', kind: 'Secret', metadata: { name: RESTART_KEY_SECRET, namespace }, data },
+          options,
+        );
   let stored: Promise<unknown> | undefined;
   return { value: data.key, store: async () => void (await (stored ??= write().catch(explain))) };
 }

@@ -73,6 +73,7 @@ export class Scheduler {
     const { results } = this.applier.log;
     for (const key of [...results.keys()].filter((each) => !listed.has(each))) {
       results.delete(key);
+      this.applier.dependencies.earlier.forget(key);
       this.#forget(key);
     }
     const wereDropped = [...this.pruner.pending.keys()];

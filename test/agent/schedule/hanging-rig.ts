@@ -9,6 +9,7 @@ import { encodeWork } from '../../../src/state/work-file.js';
 import { keyAt } from '../../simulation/model/server.js';
 import { widgetCrd } from '../../support/manifests.js';
 import { jobRig } from '../job-rig.js';
+import { withOrder } from '../ordering/order-tree.js';
 import { clock } from '../timer-clock.js';
 
 const LATENCY_MS = 10;
@@ -41,7 +42,7 @@ export function hangingRig() {
     overlaps: [],
     options: undefined,
     /** Pushes a work commit, and makes the agent poll. */
-    release(manifests, settings = {}) {
+    release(manifests, settings = {}, order = {}) {
       const works = manifests.map((manifest) => {
         const share = manifest.kind === 'Job' ? { id: `${'0'.repeat(20)}-0`, job: 'j', phase: 'Open' } : undefined;
         return encodeWork({
@@ -52,7 +53,11 @@ export function hangingRig() {
           suspended: false,
         });
       });
-      const tree = writeWorkTree(repository.store, { heartbeatSeconds: 60, ...settings }, works);
+      const tree = withOrder(
+        repository.store,
+        writeWorkTree(repository.store, { heartbeatSeconds: 60, ...settings }, works),
+        order,
+      );
       const stamp = {
         fleetId: 'f',
         cluster: 'a',

@@ -82,7 +82,10 @@ function runStages(
   let record = start;
   for (let stage = Math.min(start.stage, stages.length - 1); stage < stages.length; stage++) {
     const stop =
- halt(record, run) ?? haltForOrder(stage, record, run) ?? awaitReports(record, run) ?? awaitStage(stage, record, run);
+      halt(record, run) ??
+      haltForOrder(stage, record, run) ??
+      awaitReports(record, run) ??
+      awaitStage(stage, record, run);
     if (stop) {
       const { wakeAt, state, message, healthySince, recoveredAt } = stop;
       const stageName = `${stages[stage]?.name} (${stage + 1} of ${stages.length})`;
