@@ -115,9 +115,12 @@ async function renderFor(
   const unchecked = await withoutSecretCheck(outcome.error, gets.at(-1), served, request, options);
   if (unchecked) return unchecked;
   if (cluster && outcome.error.startsWith(UNREADABLE)) await blameTemplate(request, options);
-  const [, template = '', line = '1'] =
-    /[\w.-]+\/((?:charts|templates)\/[^\s:)"]+)(?::(\d+))?/.exec(outcome.error) ?? [];
-  const reason = redactHelmError(outcome.error, values, previous);
+  return failWith(outcome.error, subject, request);
+}
+
+function failWith(error: string, subject: string, { inputs, values, previous }: HelmRequest): never {
+  const [, template = '', line = '1'] = /[\w.-]+\/((?:charts|templates)\/[^\s:)"]+)(?::(\d+))?/.exec(error) ?? [];
+  const reason = redactHelmError(error, values, previous);
   return fail(
     locateTemplate(template, inputs.contents, Number(line)),
     'HelmFailed',
