@@ -55,7 +55,19 @@ async function published(files) {
 }
 
 it('a plan shows only the generated fields that change, and a Job runs again only for its own', async () => {
-  const template = `{{ $word := dig "data" "word" (randAlpha 9) (lookup "v1" "ConfigMap" "apps" "login") }}
+  // An install draws the word a second time for `redrawn`, so that checksum changes once the word is looked up.
+  const template = `{{ define "word" }}{{ dig "data" "word" (randAlpha 9) (lookup "v1" "ConfigMap" "apps" "login") }}{{ end }}
+{{- $word := include "word" . }}
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: web}
+spec:
+  selector: {matchLabels: {app: web}}
+  template:
+    metadata:
+      labels: {app: web}
+      annotations: {redrawn: "{{ include "word" . | sha256sum }}", steady: "{{ sha256sum $word }}"}
+    spec: {containers: [{name: c, image: x}]}
 ${configMap('login', { word: '{{ $word }}' })}immutable: true
 ${configMap('web', { url: '{{ $word }}@{{ .Values.host }}', roll: '{{ randAlpha 5 }}' })}{{ range $name, $arg := dict "same" "x" "edited" .Values.host }}
 ---
@@ -71,8 +83,13 @@ spec:
   expect((await rig.ledger()).runs.size).toBe(2);
 
   const { plan, changes } = await planFor(rig, files({ host: 'two' }));
-  expect(changes.slice(0, 2)).toEqual(['roll: (generated anew)', 'url: (generated, changed)']);
-  expect(plan.diffs.map(({ resource }) => resource.name).filter((name) => name !== 'edited')).toEqual(['web']);
+  expect(changes.slice(0, 3)).toEqual([
+    'roll: (generated anew)',
+    'url: (generated, changed)',
+    'redrawn: (generated anew)',
+  ]);
+  expect(changes.join()).not.toContain('steady: (generated anew)');
+  expect(plan.diffs.map(({ resource }) => resource.name).filter((name) => name !== 'edited')).toEqual(['web', 'web']);
   expect(new Set(plan.risks.map(({ resource }) => resource?.name))).toEqual(new Set(['edited']));
   expect(plan.risks.map(({ reason }) => reason)).toContain('JobStarts');
   expect(plan.diagnostics).toEqual([]);

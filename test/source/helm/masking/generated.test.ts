@@ -28,10 +28,18 @@ apiVersion: batch/v1
 kind: Job
 metadata: {name: {{ $job }}}
 spec: {parallelism: {{ randInt 2 9 }}}
-${configMap('web', { sum: '{{ sha256sum $password }}', job: '{{ $job }}', roll: '{{ randAlpha 5 }}' })}`;
+${configMap('web', { sum: '{{ sha256sum $password }}', job: '{{ $job }}', roll: '{{ randAlpha 5 }}' })}
+${configMap('once\n  annotations: {helm.sh/hook: pre-install}', { word: '{{ randAlpha 5 }}' })}`;
   const request = requestFor(template(), { values: { host: 'one' } });
   const upgrade = (values, text = template()) => upgradeOf(requestFor(text, { values }), manifestsOf(installed));
-  const kept = ['login/data/cert', 'login/data/key', 'login/data/password', 'login/data/url', 'web/data/sum'];
+  const kept = [
+    'login/data/cert',
+    'login/data/key',
+    'login/data/password',
+    'login/data/url',
+    'web/data/sum',
+    'once/data/word',
+  ];
   let installed;
   beforeAll(async () => void (installed = await mask(request)));
 
@@ -60,21 +68,6 @@ ${configMap('web', { sum: '{{ sha256sum $password }}', job: '{{ $job }}', roll: 
   it('masks a password that a new version only looks up', async () => {
     expect(fieldsOf(await mask(upgrade({ host: 'one' }, template('"fixed"'))))).toEqual(fieldsOf(installed));
   });
-});
-
-it('tells that a checksum of a second draw changes at the first upgrade, and that an install hook stays', async () => {
-  const request = requestFor(`
-{{- define "word" }}{{ dig "data" "word" (randAlpha 9) (lookup "v1" "ConfigMap" "apps" "login") }}{{ end }}
-${configMap('login', { word: '{{ include "word" . }}' })}
-${configMap('once\n  annotations: {helm.sh/hook: pre-install}', { word: '{{ randAlpha 9 }}' })}---
-apiVersion: apps/v1
-kind: Deployment
-metadata: {name: web}
-spec: {template: {metadata: {annotations: {sum: "{{ include "word" . | sha256sum }}"}}}}`);
-  const upgrade = upgradeOf(request, manifestsOf(await mask(request)));
-  const renewed = async (followsInstall) =>
-    fieldsOf(await mask({ ...upgrade, followsInstall }), ({ isRenewed }) => isRenewed);
-  expect([await renewed(true), await renewed(false)]).toEqual([['web/spec/template/metadata/annotations/sum'], []]);
 });
 
 it('finds draws that could agree by chance, and the clock at any granularity, even in an archive', async () => {
