@@ -115,7 +115,10 @@ it('hides an encrypted value that an upgrade looks up', async () => {
   const request = requestWith(`password: ${PASSWORD}`, configMap('web', { a: value }));
   const installed = await mask(request, withKey);
   expect(fieldsOf(installed)).toEqual(['web/data/a']);
-  expect(await mask(upgradeOf(request, manifestsOf(installed)), withKey)).toEqual(installed);
+  expect(await mask(upgradeOf(request, manifestsOf(installed)), withKey)).toEqual({
+    ...installed,
+    masked: { ...installed.masked, hadPrevious: true },
+  });
 });
 
 it('hides what a chart cuts out of a key', async () => {
