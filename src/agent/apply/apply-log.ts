@@ -10,6 +10,7 @@ import type { Waits } from '../schedule/waits.js';
 import { type AgentWorkReport, type ApplyResult, isFailure, notApplied } from './results.js';
 
 const RETRIED: readonly AgentWorkReport['reason'][] = ['ApplyFailed', 'Blocked', 'Unanswered'];
+const AWAITS_A_PERSON: readonly AgentWorkReport['reason'][] = ['Conflict', 'NeedsApproval'];
 
 /** Keeps the latest result of each object for the next report, and announces changes in logs and Events. */
 export class ApplyLog {
@@ -62,6 +63,8 @@ export class ApplyLog {
     const shown = this.currentResultOf(desired)?.report.reason;
     // A failure stays in the report while the object is retried. Only its cause may be added.
     if (shown === 'ApplyFailed' || (shown === 'Unanswered' && (!fault || this.waits.faultOf(key)))) return;
+    // These are checked again for days. On a slow API server, each check would otherwise cost two pushes.
+    if (!fault && AWAITS_A_PERSON.includes(shown)) return;
     // An earlier Work of a Job may be for another run, whose pod counts must not be shown as this run's.
     const isJob = /* mutant: counts-of-this-run */ desired.work.share !== undefined;
     const before = isJob ? this.currentResultOf(desired) : this.results.get(key);
