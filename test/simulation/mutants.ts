@@ -194,6 +194,7 @@ export const MUTANTS: Record<string, Mutant> = {
   'dependency-elsewhere': { breaks: 'ordering', patches: { 'await-elsewhere': 'false' } },
   'reported-revision-of-a-dependency': { breaks: 'ordering', patches: { 'reported-revision': 'true' } },
   'dependents-deleted-first': { breaks: 'ordering', patches: { 'dependents-first': 'undefined' } },
+  'repair-during-a-wait': { breaks: 'convergence', patches: { 'earlier-revision': 'true' } },
   'repair-without-waiting': {
     breaks: 'convergence',
     patches: { 'drift-never-waits': 'true', 'earlier-revision': 'true' },

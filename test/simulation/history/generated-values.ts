@@ -1,8 +1,9 @@
 import { Random } from '../runtime/random.js';
 import type { App, History, Step } from './history.js';
 
-const mayGenerate = ({ kind, tuned, dropsFields, restarts }: App) =>
-  ['ConfigMap', 'Deployment', 'Job'].includes(kind) && !tuned && !dropsFields && !restarts;
+/** Sync waves hold only within one folder or Chart, so an app in a wave cannot become a Chart of its own. */
+const mayGenerate = ({ kind, tuned, dropsFields, restarts, wave }: App) =>
+  ['ConfigMap', 'Deployment', 'Job'].includes(kind) && !tuned && !dropsFields && !restarts && wave === undefined;
 
 /**
  * Turns one app into a Chart with generated values, in one history in eight. The choices have a stream of their own, so
