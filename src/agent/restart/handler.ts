@@ -12,9 +12,9 @@ import { keyedHashWith } from '../sealed/open.js';
 import { restartKey } from './key.js';
 import {
   type PodConfig,
-  type RestartPlan,
   type Trigger,
   parsePodConfig,
+  planRepair,
   planRestart,
   podConfigTextOf,
   restartsOf,
@@ -57,11 +57,7 @@ async function prepareWrite(
   const before = kind !== 'Adopt' && noted?.key === now.key ? noted : undefined;
   const keys = restartTriggersOf(manifest);
   const triggers = await Promise.all(keys.map((each) => readTrigger(each, hash, context)));
-  // New data rolls the pods together with the update that is waiting, and not on a repair before that.
-  const { config, waitsFor }: RestartPlan =
-    desired.isEarlier && before
-      ? { config: { ...before, ...now }, waitsFor: undefined }
-      : planRestart(before, now, triggers, hash);
+  const { config, waitsFor } = (desired.isEarlier ? planRepair : planRestart)(before, now, triggers, hash);
 
   const prepareWith = (planned: PodConfig, version = desired.digest): Promise<Step> => {
     const work = { ...desired.work, manifest: withPodConfig(manifest, planned) };

@@ -88,3 +88,7 @@ export function planRestart(
   });
   return { config: { ...now, restarts, data: Object.fromEntries(data) }, waitsFor };
 }
+
+/** For a workload whose update is waiting. New data rolls its pods together with that update, and not before. */
+export const planRepair: typeof planRestart = (before, now, ...rest) =>
+  before ? { config: { ...before, ...now }, waitsFor: undefined } : planRestart(before, now, ...rest);

@@ -11,5 +11,10 @@ export function unitOf(variant: Pick<Variant, 'manifest' | 'location' | 'kustomi
   const chart = chartOf(variant.manifest);
   if (chart !== undefined) return `Chart ${chart}`;
   const { kustomization, location } = variant;
-  return kustomization === undefined ? `folder ${dirname(location.file)}` : `kustomization ${dirname(kustomization)}`;
+  const [sort, folder] = [
+    kustomization === undefined ? 'folder' : 'kustomization',
+    dirname(kustomization ?? location.file),
+  ];
+  // A lone dot would read as the end of a sentence.
+  return `${sort} ${folder === '.' ? './' : folder}`;
 }

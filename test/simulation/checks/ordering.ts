@@ -53,9 +53,11 @@ export class OrderCheck {
     const written = this.#written.get(`${cluster} ${app.name}`);
     const isApplied = written === appIn(source, app.name)?.revision;
     // An object that is deleted by hand comes back at its earlier revision, and only then waits.
-    const isLost = written !== undefined && app.kind !== 'Job' && this.world.sites.get(cluster)?.managed(app).length === 0;
+    const isLost =
+      written !== undefined && app.kind !== 'Job' && this.world.sites.get(cluster)?.managed(app).length === 0;
     const isUnmet = (other: App) => !this.#isHealthyNow(other, cluster, source);
-    const waits = !(remembers && (isApplied || isLost)) && source.apps.some((other) => follows(app, other) && isUnmet(other));
+    const waits =
+      !(remembers && (isApplied || isLost)) && source.apps.some((other) => follows(app, other) && isUnmet(other));
     if (waits) this.world.countOnce('waits for a dependency that lasted', `${app.name} ${cluster}`);
     return waits;
   }

@@ -35,6 +35,7 @@ describe('on the same cluster', () => {
     expect(fleet.works('a')).toHaveLength(3);
     const { changes } = await fleet.setResources(ALL, db('db:2'), web(), app('plain'), app('late', inWave(1)));
     expect(changes.map(({ resource }) => resource.name)).toEqual(['db', 'late']);
+    expect(orderOf(fleet, 'a').late.wave.unit).toBe('folder ./');
   });
 
   test('the agent is told that the hub holds a dependency', async () => {
