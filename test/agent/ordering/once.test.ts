@@ -11,6 +11,11 @@ test('--once does not stay for a dependency that an earlier run has reported as 
   rig.cluster.setHealthy(DB, false, 'Image');
   await rig.sync([db]);
   rig.cluster.settle();
+  // As in a real cluster, the status alone does not tell a stuck update from a slow one.
+  const status = { conditions: [{ type: 'Progressing', status: 'True', reason: 'ReplicaSetUpdated' }] };
+  const type = { apiVersion: 'apps/v1', kind: 'Deployment', plural: 'deployments', namespaced: true };
+  const address = { type, namespace: 'default', name: 'db', subresource: 'status' } as const;
+  await rig.cluster.api('controller').patch(address, { status }, { fieldManager: 'controller' });
   await rig.once();
 
   const furtherPasses = vi.spyOn(Reconciler.prototype, 'retryNow');
