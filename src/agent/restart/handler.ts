@@ -48,7 +48,8 @@ async function prepareWrite(
   const { manifest } = desired.work;
   const [key, live] = await Promise.all([restartKey(context), context.kube.get(desired.address)]);
   const hash: Hash = keyedHashWith(key.value + desired.key);
-  const noted = notedConfigOf(live, context.inventory.get(desired.key));
+  const entry = context.inventory.get(desired.key);
+  const noted = notedConfigOf(live, entry);
   const now = {
     key: hash('key'),
     restarts: Math.max(noted?.restarts ?? 0, restartsOf(live)),
@@ -77,8 +78,8 @@ async function prepareWrite(
     const { report } = notApplied(desired, 'WaitingForConfig', message, from);
     return { ...from, report: { ...report, wanted: from.report.wanted }, awaitsConfig, preview };
   };
-  // A new template would roll the pods now, and the new data a second time. A new replica count need not wait.
-  if (blocker && live && before && before.template !== now.template) return waiting(result, blocker);
+  // The new data would roll those pods a second time.
+  if (blocker && startsNewPods({ live, entry, before }, now.template)) return waiting(result, blocker);
 
   // Until everything that it follows is applied, the workload does not count as written from its Work.
   const step = await prepareWith(config, awaitsConfig.length > 0 ? digest([desired.digest, awaitsConfig]) : undefined);
@@ -98,6 +99,14 @@ async function prepareWrite(
       return { log: 'Rolling the pods for a changed ConfigMap or Secret', event: { reason: 'Updated', message } };
     },
   };
+}
+
+/** True for a new workload or pod template. Not for a new replica count, or a workload that someone has deleted. */
+function startsNewPods(
+  { live, entry, before }: { live?: Manifest; entry?: InventoryEntry; before?: PodConfig },
+  template: string,
+): boolean {
+  return live ? before !== undefined && before.template !== template : entry?.uid === undefined;
 }
 
 /** A workload that is being recreated takes over the pods of the old one. */

@@ -1,7 +1,7 @@
 // SOPS files that a Kustomize secretGenerator reads: .env files, and files that SOPS has encrypted whole.
 import { errorAt } from '../../api/diagnostics.js';
 import { type EncryptedValue, SOPS_START } from '../../api/protocol/secrets.js';
-import { type Json, type JsonObject, isObject, stringAt, valueAt } from '../../base/json.js';
+import { type Json, isObject, stringAt, valueAt } from '../../base/json.js';
 import { parseYamlDocuments } from '../../base/yaml/index.js';
 import { typeOfCiphertext } from '../../crypto/sops.js';
 import type { Masked } from './mask.js';
@@ -57,9 +57,7 @@ function unflatten(settings: readonly (readonly [name: string, value: string])[]
     children.get(step)?.push([rest, value]);
   }
   const entries = [...children].map(([step, below]) => [step, unflatten(below, depth + 1)] as const);
-  return first?.[0].startsWith('__list_')
-    ? entries.map(([, value]) => value)
-    : (Object.fromEntries(entries) as JsonObject);
+  return first?.[0].startsWith('__list_') ? entries.map(([, value]) => value) : Object.fromEntries(entries);
 }
 
 /** SOPS encrypts a file whose extension it does not know as one value, which it stores in JSON under `data`. */

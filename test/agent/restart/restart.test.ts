@@ -148,3 +148,21 @@ test('a workload follows what its containers read, and a Job follows nothing', (
   expect(names({ ...workload, apiVersion: 'argoproj.io/v1alpha1', kind: 'Rollout' })).toEqual(names(workload));
   expect(names({ ...job('j'), metadata: workload.metadata, spec: workload.spec })).toEqual([]);
 });
+
+test('a new workload starts with the new data, and one that was deleted by hand comes back at once', async () => {
+  const rig = onceRig();
+  const rolls = countRolls(rig);
+  await rig.sync([config('1')]);
+  rig.refuses = (name) => name === 'settings' && 'No';
+  await rig.sync([config('2'), web()]);
+  expect([rig.live(web()), rig.reportOn(web()).reason]).toEqual([undefined, 'WaitingForConfig']);
+  rig.refuses = undefined;
+  await rig.once();
+  expect([rig.live(web()).kind, rolls()]).toEqual(['Deployment', 0]);
+
+  rig.refuses = (name) => name === 'settings' && 'No';
+  await rig.sync([config('3'), web()]);
+  rig.cluster.delete('someone', keyOfManifest(web()));
+  await rig.once();
+  expect(rig.live(web())).toBeDefined();
+});

@@ -1,7 +1,7 @@
 import { type ResourceKey, groupKindOf } from '../../../api/kubernetes/identity.js';
 import { ClusterSet, clustersOf } from '../../../api/ledger/cluster-set.js';
 import type { Ledger } from '../../../api/ledger/ledger.js';
-import { chartKeyOf } from '../../../api/protocol/order.js';
+import { type Wave, chartKeyOf, compareWaves, describeWave } from '../../../api/protocol/order.js';
 import { chartOf } from '../../../api/source/chart.js';
 import { concatenated, ensure, groupBy } from '../../../base/collections.js';
 import { holdCompanions, makeBeforeBreakGate } from '../../gates/make-before-break.js';
@@ -38,7 +38,12 @@ export const deletionOrderGate = defineGate({
     // A dependency that is held stays, and may depend on another in turn. So repeat until nothing more is held.
     for (let hasHeld = true; hasHeld;) {
       const dependents = new Dependents(ordering, graph, byKey, context);
-      hasHeld = deleting.filter((pending) => hold(pending, dependents.waitsOf(pending), context)).length > 0;
+      const waves = heldWaves(ordering, byKey);
+      const waitsOf = (pending: PendingChanges): DeclaredWait[] => [
+        ...dependents.waitsOf(pending),
+        ...waitsForLaterWaves(pending, ordering, waves),
+      ];
+      hasHeld = deleting.filter((pending) => hold(pending, waitsOf(pending), context)).length > 0;
       if (hasHeld) holdCompanions(deleting.some(({ binding }) => !binding.removed) ? resources.filter(isMoving) : []);
     }
     return { records: { ordering } };
@@ -100,6 +105,38 @@ function holdReplaced(
   }
 }
 
+/** A Namespace or a CRD goes after its contents, whatever it depends on. */
+const holdsOthers = (key: ResourceKey): boolean => /^(\/Namespace|apiextensions\.k8s\.io\/\w+)\//.test(key);
+
+type HeldWaves = ReadonlyMap<string, readonly { readonly wave: Wave; readonly clusters: ClusterSet }[]>;
+
+/** By unit: the waves in which a gate, such as a Rollout, holds a removed object, and on which clusters. */
+function heldWaves(ordering: Ledger['ordering'], resources: ReadonlyMap<ResourceKey, PendingChanges>): HeldWaves {
+  const held = concatenated(groupsIn(ordering), ({ key, group: { wave, clusters } }) => {
+    const pending = resources.get(key);
+    if (!wave || wave.isPassive || !pending?.binding.removed || holdsOthers(key)) return [];
+    return [{ wave, clusters: clusters.intersect(clustersOf(pending.released)) }];
+  });
+  const byWave = groupBy(held, ({ wave }) => `${wave.phase} ${wave.number} ${wave.unit}`);
+  const merged = [...byWave.values()].flatMap((alike) =>
+    alike.slice(0, 1).map(({ wave }) => ({ wave, clusters: clustersOf(alike) })),
+  );
+  return groupBy(merged, ({ wave }) => wave.unit);
+}
+
+function waitsForLaterWaves(pending: PendingChanges, ordering: Ledger['ordering'], held: HeldWaves): DeclaredWait[] {
+  const groups = pending.binding.removed ? (ordering?.get(pending.key)?.groups ?? []) : [];
+  return groups.flatMap(({ wave, clusters }) =>
+    (wave ? (held.get(wave.unit) ?? []).filter((other) => compareWaves(other.wave, wave) > 0) : []).map((later) =>
+      deletionOrderGate.wait(
+        'AwaitingDependents',
+        clusters.intersect(later.clusters),
+        `${pending.subject} is not deleted until the objects that were removed from ${describeWave(later.wave)} are gone`,
+      ),
+    ),
+  );
+}
+
 interface Obstacle {
   readonly dependent: ResourceKey;
   readonly isStaying: boolean;
@@ -158,9 +195,8 @@ class Dependents {
     { chart, isRemoved }: { chart: ResourceKey | undefined; isRemoved: boolean },
   ): Obstacle | undefined {
     if (group.leavingSince === undefined) return isRemoved ? { dependent, isStaying: true } : undefined;
-    // A Namespace or a CRD goes after its contents, whatever it depends on. The objects of one Chart leave together.
-    if (/^(\/Namespace|apiextensions\.k8s\.io\/\w+)\//.test(dependent) || (chart && chart === group.partOf))
-      return undefined;
+    // The objects of one Chart leave together.
+    if (holdsOthers(dependent) || (chart && chart === group.partOf)) return undefined;
     const elsewhere = group.clusters.minus(this.#presenceOf(need)).intersect(this.context.reporting);
     if (isRemoved && elsewhere.size > 0) return { dependent, isStaying: false };
     // A later gate may run a Chart's delete hooks first, so only the agent's report tells that a Chart is done.

@@ -307,6 +307,20 @@ describe('deletion', () => {
     expect(fleet.placed('db')).toEqual({});
   });
 
+  test('a wave stays while the hub holds the deletion of a later one, and no other wave does', async () => {
+    const guarded = app('web', {
+      ...inWave(1),
+      labels: { 'resourcetemplate.karmada.io/deletion-protected': 'Always' },
+    });
+    const others = [app('db'), app('cache', inWave(1)), app('proxy', inWave(2))];
+    const fleet = await OutageFleet.running('a', ALL, guarded, ...others);
+    await fleet.setResources(ALL);
+    expect(fleet.waits('db')).toEqual(['Ordering/AwaitingDependents on a']);
+    expect([fleet.placed('cache'), fleet.placed('proxy')]).toEqual([{}, {}]);
+    await fleet.setResources(ALL, approval('yes', { resources: [guarded] }));
+    expect(fleet.works('a')).toEqual([]);
+  });
+
   test('a dependency that is removed while something names it is kept', async () => {
     const fleet = await OutageFleet.running('a', ALL, db(), web());
     await fleet.setResources(ALL, web());
