@@ -25,6 +25,7 @@ function checkSite(world: World, site: Site, unfit: ReadonlyMap<string, { flaw: 
   /** `heldSince` is when the Lease was last free or expired. */
   let [writtenAt, heldSince, resetAt] = [-Infinity, Infinity, -Infinity];
   let lockedAt = -Infinity;
+  let leaseHolder: string | undefined;
   world.on('cluster-reset', (reset: Site) => reset === site && (resetAt = heldSince = scheduler.now));
   // A wipe or restore frees the Lease before its holder knows.
   const mayHaveTwoLeaders = () => scheduler.now < resetAt + 2 * DURATION_MS;
@@ -35,6 +36,8 @@ function checkSite(world: World, site: Site, unfit: ReadonlyMap<string, { flaw: 
       const { holder, releasedLease } = lockIn(after);
       if (holder && holder !== lockIn(before).holder) heldSince = scheduler.now;
       if (holder) [leader, lockedAt] = [actor, scheduler.now];
+      // A pod that takes the lock, and then finds a current Lease, gives the lock up without having led.
+      else if (leaseHolder && !releasedLease && scheduler.now < writtenAt + DURATION_MS) leader = leaseHolder;
       if (releasedLease) [writtenAt, heldSince] = [-Infinity, Infinity];
     }
     if (!key.endsWith('/gitmada-agent') || !key.includes('/Lease/') || !isAgent(actor)) return;
@@ -43,6 +46,7 @@ function checkSite(world: World, site: Site, unfit: ReadonlyMap<string, { flaw: 
     writtenAt = scheduler.now;
     if (was !== is || idleMs >= DURATION_MS) heldSince = is ? scheduler.now : Infinity;
     const previous = leader;
+    leaseHolder = is ? actor : undefined;
     if (is) leader = actor;
     if (!is || was === is) return;
 
