@@ -53,6 +53,8 @@ export interface Release {
   readonly spec?: JsonObject;
   /** Helm itself installed the release, so its install hooks have run and must not run again. */
   readonly isInstalled: boolean;
+  /** The old tool added a digest or a commit to the chart's version. */
+  readonly hadVersionSuffix?: boolean;
   readonly postRenderers?: readonly PostRenderer[];
   /** The old tool moved every object into the release's namespace. */
   readonly forcesNamespace?: boolean;

@@ -173,3 +173,22 @@ it('keeps an exported GitRepo to the clusters and groups of its workspace, and t
   });
   expect(result.places).toEqual(['unused/fleet.yaml:1 ImportHeld']);
 });
+
+it('holds back the bundles of workspaces whose clusters would become one', async () => {
+  const workspace = (namespace: string, cluster: string) =>
+    yaml(
+      { ...fleetObject('Cluster', cluster, {}), metadata: { name: cluster, namespace } },
+      { ...gitRepo([namespace]), metadata: { name: namespace, namespace } },
+    );
+  const result = await imported('fleet', {
+    'a.yaml': workspace('a', 'edge'),
+    'b.yaml': workspace('b', 'edge'),
+    'c.yaml': workspace('c', 'shop'),
+    'exported.yaml': yaml({ ...fleetObject('Cluster', 'shop', {}), metadata: { name: 'shop', namespace: 'c' } }),
+    ...Object.fromEntries(['a', 'b', 'c'].map((name) => [`${name}/a.yaml`, yaml(configMap(name))])),
+  });
+  expect(result.places).toEqual(['a.yaml:1 ImportHeld', 'b.yaml:1 ImportHeld']);
+  expect(result.findings[0]!.message).toContain('a/edge, b/edge');
+  const fleet = await result.decided();
+  expect([fleet.names('edge'), fleet.names('shop')]).toEqual([[], ['default/c']]);
+});

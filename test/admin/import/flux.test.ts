@@ -223,9 +223,35 @@ describe('HelmReleases', () => {
       spec: { repository: 'https://charts.example.com', chart: 'locked', version: '2.3.4', skipCRDs: true },
     });
     expect(chart('exported').spec.version).toBe('3.4.5');
-    expect(result.findings[0]!.message).toMatch(/^disableHooks was set for exported, locked, oci, range,/);
-    expect(result.places.slice(1)).toEqual([`${lineOf(tree, 'clusters/eu/all.yaml', '>=3')} ImportHeld`]);
+    expect(
+      result.findings
+        .slice(0, 2)
+        .map(({ message }) => message)
+        .sort(),
+    ).toEqual([
+      expect.stringMatching(/^Flux adds a suffix to the chart version of oci,/),
+      expect.stringMatching(/^disableHooks was set for exported, locked, oci, range,/),
+    ]);
+    expect(result.places.slice(2)).toEqual([`${lineOf(tree, 'clusters/eu/all.yaml', '>=3')} ImportHeld`]);
     expect(result.held).toEqual(['charts/range']);
+  });
+
+  it('lists the charts from git whose version Flux extends with the commit', async () => {
+    const revision = ({ chart }: { chart: { spec: object } }) => ({
+      chart: { spec: { ...chart.spec, reconcileStrategy: 'Revision' } },
+    });
+    const result = await imported('flux', {
+      ...echoChart('charts/echo'),
+      'clusters/eu/all.yaml': yaml(
+        REPOSITORY,
+        release('plain', local),
+        release('git', revision(local)),
+        release('remote', revision(remote('web', '1.0.0'))),
+      ),
+    });
+    expect(result.findings.filter(({ message }) => message.includes('suffix'))).toMatchObject([
+      { code: 'NotConverted', message: expect.stringContaining('version of git, and gitmada') },
+    ]);
   });
 
   it('shortens a long release name as Flux does', () => {

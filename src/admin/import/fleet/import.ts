@@ -97,7 +97,7 @@ function readGitRepo(
     namespace: spec.string('targetNamespace'),
     keep: spec.boolean('keepResources'),
     paused: spec.boolean('paused'),
-    holds: fields.holds,
+    holds: [...fields.holds, ...workspace.holds],
   };
   fields.finish();
   return [read];

@@ -1,4 +1,6 @@
+import type { SourceLocation } from '../../../api/diagnostics.js';
 import { matchesLabels } from '../../../api/kubernetes/selectors.js';
+import { groupBy } from '../../../base/collections.js';
 import { objectAt, stringAt } from '../../../base/json.js';
 import type { ImportedCluster } from '../model.js';
 import { labelFrom } from '../names.js';
@@ -21,6 +23,8 @@ export const workspaceOf = ({ value }: Written): string => stringAt(value, 'meta
 export class Workspace {
   /** The clusters of the repository that are in it, and those that a target has named. */
   readonly clusters = new Map<string, ImportedCluster>();
+  /** Its clusters that would become one Cluster with another, which would get the bundles of both. */
+  readonly holds: SourceLocation[] = [];
   readonly #groups: readonly Written[];
 
   /** Without a `namespace`, for a GitRepo that is not in the repository, it has everything. */
@@ -33,8 +37,19 @@ export class Workspace {
         .find((object) => isKind(object, GROUP, kind))
         .filter((each) => namespace === undefined || workspaceOf(each) === namespace);
     this.#groups = own('ClusterGroup');
+    const namesakes = groupBy(
+      context.repository.find((object) => isKind(object, GROUP, 'Cluster')),
+      ({ value }) => this.#nameOf(nameOf(value)),
+    );
     for (const cluster of own('Cluster')) {
       const name = this.#nameOf(nameOf(cluster.value));
+      const merged = new Set(namesakes.get(name)?.map((each) => `${workspaceOf(each)}/${nameOf(each.value)}`));
+      if (merged.size > 1)
+        context.findings.hold(
+          this.holds,
+          cluster.placeOf([]),
+          `The clusters ${[...merged].join(', ')} would all be the Cluster ${name}. Give them different names in a copy of the repository, also in each clusterName, and import again.`,
+        );
       this.clusters.set(name, { name, labels: labelsOf(cluster) });
       // The other fields say how Fleet's own agent is run.
       fieldsOf(context, cluster)

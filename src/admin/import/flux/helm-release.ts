@@ -1,8 +1,10 @@
 import { hash } from 'node:crypto';
 import { SOPS_START } from '../../../api/protocol/secrets.js';
 import { type JsonObject, objectsAt, stringAt } from '../../../base/json.js';
+import { shortList } from '../../../base/words.js';
 import type { App, ChartOrigin, PostRenderer, Release, ValuesLayer } from '../model.js';
 import {
+  type Context,
   NEEDS_CREDENTIALS,
   NO_IMPERSONATION,
   checkRemoteChart,
@@ -89,7 +91,7 @@ function fromChartSpec(
   owner: JsonObject,
   release: JsonObject,
 ): ChartOrigin | undefined {
-  const reference = spec.skip('interval', 'reconcileStrategy').at('sourceRef');
+  const reference = spec.skip('interval').at('sourceRef');
   const id = referenceIn(reference, owner);
   const name = spec.string('chart') ?? '';
   if (!id.startsWith('HelmRepository/')) {
@@ -135,10 +137,15 @@ function chartValuesFiles(
   return defaults === undefined ? [] : layers.filter(({ file }, index) => index > 0 || file !== defaults);
 }
 
-function chartOf(cluster: Cluster, spec: Fields, release: JsonObject): { origin?: ChartOrigin; files: ValuesLayer[] } {
+function chartOf(
+  cluster: Cluster,
+  spec: Fields,
+  release: JsonObject,
+): { origin?: ChartOrigin; files: ValuesLayer[]; hadVersionSuffix?: boolean } {
   const read = (chart: Fields, owner: JsonObject): ReturnType<typeof chartOf> => {
     const origin = fromChartSpec(cluster, chart, owner, release);
-    return { origin, files: chartValuesFiles(cluster, chart, origin) };
+    const hadVersionSuffix = chart.string('reconcileStrategy') === 'Revision' && origin && 'path' in origin;
+    return { origin, files: chartValuesFiles(cluster, chart, origin), hadVersionSuffix };
   };
   if (!spec.has('chartRef')) return read(spec.at('chart').skip('metadata').at('spec'), release);
   const reference = spec.at('chartRef');
@@ -148,7 +155,8 @@ function chartOf(cluster: Cluster, spec: Fields, release: JsonObject): { origin?
     return { origin: path === undefined ? undefined : { path }, files: [] };
   }
   const helmChart = id.startsWith('HelmChart/') ? cluster.objects.get(id) : undefined;
-  if (!helmChart) return { origin: fromOciRepository(cluster, id, reference, release), files: [] };
+  if (!helmChart)
+    return { origin: fromOciRepository(cluster, id, reference, release), files: [], hadVersionSuffix: true };
   const fields = fieldsOf(cluster.context, helmChart);
   const chart = read(fields.at('spec'), helmChart.value);
   fields.finish();
@@ -281,7 +289,7 @@ export function convertRelease(cluster: Cluster, fields: Fields, { value, holds 
     return void spec
       .at('kubeConfig')
       .hold('deploys to another cluster, so the release was left out. Write a Chart for that cluster by hand.');
-  const { origin, files } = chartOf(cluster, spec, value);
+  const { origin, files, hadVersionSuffix } = chartOf(cluster, spec, value);
   if (!origin) return undefined;
   const targetNamespace = spec.string('targetNamespace');
   const content: Release = {
@@ -292,6 +300,7 @@ export function convertRelease(cluster: Cluster, fields: Fields, { value, holds 
     values: [...files, ...valuesOf(cluster, spec, value)],
     spec: chartSpecOf(spec),
     isInstalled: true,
+    hadVersionSuffix,
     postRenderers: postRenderersOf(spec),
   };
   return {
@@ -306,4 +315,15 @@ export function convertRelease(cluster: Cluster, fields: Fields, { value, holds 
     suspended: spec.boolean('suspend'),
     holds: [...fields.holds, ...holds],
   };
+}
+
+/** One item for all releases, since some repositories take every chart from an OCIRepository. */
+export function reportVersionSuffixes({ findings }: Context, apps: readonly App[]): void {
+  const affected = apps.filter(({ content }) => content.type === 'release' && content.hadVersionSuffix);
+  const names = [...new Set(affected.map(({ name }) => name))];
+  if (affected[0])
+    findings.add(
+      affected[0].place,
+      `Flux adds a suffix to the chart version of ${shortList(names, 5)}, and gitmada does not. Pods that have the version in a label are replaced once, at the adoption. Check the dry run for them.`,
+    );
 }

@@ -19,7 +19,7 @@ import { nameOf } from '../read/repository.js';
 import { named } from '../targets.js';
 import { type Applied, type ClusterObjects, idOf, namespaceOf, referenceIn } from './cluster-objects.js';
 import { type FluxCluster, clustersOf, isKustomization } from './clusters.js';
-import { convertRelease } from './helm-release.js';
+import { convertRelease, reportVersionSuffixes } from './helm-release.js';
 import { type Cluster, buildKustomization } from './kustomization.js';
 import { Sources, ownUrlOf } from './sources.js';
 
@@ -222,6 +222,7 @@ export async function importFlux(context: Context): Promise<Imported> {
         placeOf([]),
         `${subjectOf(value)} was left out, because no Kustomization that was imported reads its file. Check that no cluster runs it.`,
       );
+  reportVersionSuffixes(context, apps.flat());
   reportUnreadable(context, /fluxcd\./);
   return { clusters: clusters.map(({ name }) => ({ name })), apps: apps.flat() };
 }
