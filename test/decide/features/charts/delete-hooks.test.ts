@@ -12,7 +12,7 @@ import {
   policy,
   widgetCrd,
 } from '../../../support/manifests.js';
-import { DRAINED, orderedAffinities } from '../../../support/outage-fleet.js';
+import { DRAINED, orderedAffinities, tolerating } from '../../../support/outage-fleet.js';
 import { HookFleet, account, chartObject, helmHook, release, runningAs, task } from './rig.js';
 
 const APP = [runningAs('app', deployment('server', 1)), account('app')];
@@ -118,6 +118,53 @@ it('deletes and runs nothing while a part awaits approval, and deletes CRDs and 
   expect([removal(fleet, 'a').at(-1), fleet.names('a')]).toEqual([`wipe: apps,cleaner,${CRD.metadata.name}`, []]);
 });
 
+describe('for a chart with no ordinary object', () => {
+  const BOTH = [task('drain', 'pre-delete'), task('wipe', 'post-delete')];
+  const setup = task('setup', 'pre-install');
+
+  it.each([
+    ['a Job', [job('load')], []],
+    ['a hook', [setup], []],
+    ['a CRD', [], [CRD]],
+  ])('runs them once when it had only %s', async (_, templates, crds) => {
+    const fleet = await installed(web({ crds, placement: on('a') }, [...templates, ...BOTH]));
+    fleet.push(approval('yes', { resources: [CRD] }));
+    expect([fleet.play('a'), fleet.play('b')]).toEqual([['drain', 'wipe'], []]);
+    expect([fleet.ledger.bindings.size, fleet.ledger.deleteHooks]).toEqual([0, undefined]);
+  });
+
+  it('calls the removal off when the Chart comes back', async () => {
+    const jobs = web({ placement: on('a') }, [job('load'), ...BOTH]);
+    const fleet = await installed(jobs);
+    fleet.push();
+    fleet.play('a', { failing: 'drain' });
+    fleet.push(jobs);
+    expect([fleet.play('a'), fleet.names('a')]).toEqual([[], ['load']]);
+  });
+
+  it('runs none at an upgrade', async () => {
+    const fleet = await installed(web({}, [job('load'), ...BOTH]));
+    const play = (templates) => {
+      fleet.push(web({}, [...templates, ...BOTH]));
+      return [...fleet.play('a'), ...fleet.play('b')].filter((name) => ['drain', 'wipe'].includes(name));
+    };
+    expect([[job('next')], [setup], APP, [job('last')]].flatMap(play)).toEqual([]);
+  });
+
+  it.each([
+    ['a workload', APP],
+    ['a hook', [setup]],
+  ])('does not run them again for the finished Job that %s left behind', async (_, more) => {
+    const templates = [...more, job('load'), ...BOTH];
+    const fleet = await installed(web({ placement: on('a') }, templates));
+    const yes = approval('yes', { clusters: ['a'] });
+    fleet.push(web({ placement: on('b') }, templates), yes);
+    expect([fleet.play('b').includes('drain'), fleet.play('a')]).toEqual([false, ['drain', 'wipe']]);
+    fleet.push(yes);
+    expect([fleet.play('a'), fleet.play('b')]).toEqual([[], ['drain', 'wipe']]);
+  });
+});
+
 describe('runs none and deletes nothing', () => {
   it.each([
     ['over the deletion budget', [...Array(10).keys()].map((at) => configMap(`c${at}`)), []],
@@ -200,6 +247,25 @@ describe('runs none', () => {
     fleet.clusters[0] = cluster('a', DRAINED);
     fleet.push(preferring);
     expect([fleet.play('b'), fleet.play('a'), fleet.names('a')]).toEqual([[], [], []]);
+  });
+
+  it.each([
+    ['affinities', orderedAffinities('a', 'b')],
+    ['a spread constraint', { spreadConstraints: [{ spreadByField: 'cluster', minGroups: 1, maxGroups: 1 }] }],
+  ])('on a silent cluster that is evicted under %s, even once it is back', async (_, placement) => {
+    const fleet = await installed(web({ placement: { ...placement, ...tolerating(30) } }));
+    const [from, to] = fleet.placed('server').a ? 'ab' : 'ba';
+    for (let silentForMs = 0; silentForMs <= 900_000; silentForMs += 300_000) {
+      fleet.heartbeatStates.set(from, { commit: 'last', silent: true, late: true, silentForMs });
+      fleet.now += 300_000;
+      fleet.decide();
+      expect([fleet.play(to), fleet.open(from)]).toEqual([[], []]);
+    }
+    expect(fleet.placed('server')).toEqual({ [to]: 1 });
+    fleet.heartbeatStates.set(from, { commit: 'back', silent: false });
+    expect([fleet.play(from), fleet.names(from)]).toEqual([[], []]);
+    fleet.push();
+    expect([fleet.play(from), removal(fleet, to)]).toEqual([[], WHOLE]);
   });
 
   it.each([true, false])('on a cluster that leaves, with keepWorkloads %s', async (keepWorkloads) => {

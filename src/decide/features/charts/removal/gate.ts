@@ -18,7 +18,7 @@ import { type Member, holdLaterSteps, hookGate } from '../hook-gate.js';
 import type { HookStep } from '../hook-plan.js';
 import type { WithHookPlans } from '../planned-hooks.js';
 import { SKIP_HOOKS } from './plan.js';
-import { type Obstacle, ReleaseState, objectsByChart } from './release-state.js';
+import { type Obstacle, RANK, ReleaseState, objectsByChart } from './release-state.js';
 import { type ChartDeleteHooks, type InstalledHooks, type Removal, chartRef, groupIdOf } from './section.js';
 
 export const removalGate = defineGate({
@@ -39,14 +39,15 @@ export const removalGate = defineGate({
     const objects = objectsByChart(resources);
     const stateOf = (chart: string): ReleaseState => new ReleaseState(chart, objects.get(chart) ?? [], context);
     const scope = { ...context, resources, stateOf, byKey: new Map(resources.map((each) => [each.key, each])) };
-    const next = charts.map((chart) => advanceChart(stateOf(chart), scope)).filter(({ groups }) => groups.length > 0);
+    const states = charts.map(stateOf);
+    const next = states.map((state) => advanceChart(state, scope)).filter(({ groups }) => groups.length > 0);
     const deleteHooks = next.length > 0 ? new Map(next.map((each) => [each.chart, each])) : undefined;
     // Which gate holds a deletion can depend on the Works that this pass releases elsewhere.
     const isRemoving = next.some(({ groups }) => groups.some(({ removal }) => removal));
     const wasRemoving = [...(ledger.deleteHooks?.values() ?? [])].some(({ groups }) =>
       groups.some(({ removal }) => removal),
     );
-    return { records: { deleteHooks }, rerun: isRemoving || wasRemoving };
+    return { records: { deleteHooks }, rerun: isRemoving || wasRemoving || states.some(({ isLeaving }) => isLeaving) };
   },
 });
 
@@ -280,12 +281,12 @@ function holdDeletions({ clusters, hooks, removal }: InstalledHooks, state: Rele
  * says what to keep is left as it is, because the Preservation gate waits for a report of that very Work.
  */
 function stopRepairs(clusters: ClusterSet, { objects }: ReleaseState): void {
-  for (const { pending, before, isOrdinary } of clusters.size > 0 ? objects : []) {
+  for (const { pending, before, rank } of clusters.size > 0 ? objects : []) {
     const plain = before.filter(
       ({ work: { work } }) =>
         !work.preserveOnDeletion && work.manifest.metadata.annotations?.[ANNOTATIONS.cascade] !== 'Orphan',
     );
     const doomed = clustersOf(plain).intersect(clusters).minus(clustersOf(pending.wanted));
-    if (isOrdinary) pending.suspendedOn = ClusterSet.union([pending.suspendedOn, doomed]);
+    if (rank === RANK.ordinary) pending.suspendedOn = ClusterSet.union([pending.suspendedOn, doomed]);
   }
 }

@@ -1,19 +1,20 @@
 // What a decision is about to do to one Chart's objects. Delete hooks destroy things, so whatever is in doubt here
 // counts against running them.
-import { type ResourceKey, groupKindOf } from '../../../../api/kubernetes/identity.js';
+import { type ResourceKey, groupKindOf, identityOf } from '../../../../api/kubernetes/identity.js';
 import { keepMarkOf } from '../../../../api/kubernetes/keep-marks.js';
 import { ClusterSet, clustersOf } from '../../../../api/ledger/cluster-set.js';
 import type { ReleasedGroup } from '../../../../api/ledger/ledger.js';
 import { chartOf, isDeleteHook, isHelmHook, isHookRun, recordNameOf } from '../../../../api/source/chart.js';
+import type { Source } from '../../../../api/source/source.js';
 import { ensure } from '../../../../base/collections.js';
 import { ReferenceIndex } from '../../../gates/reference-index.js';
 import type { PassContext } from '../../../model/context.js';
+import { cachedPerObject } from '../../../model/derived.js';
 import { evictedFrom } from '../../../model/evictions.js';
 import { workManifest } from '../../../model/manifests.js';
 import type { PendingChanges } from '../../../model/pending-changes.js';
 import { changesBetween } from '../../../model/work-changes.js';
 import { sameRevision } from '../../../render/rescale.js';
-import { isJob } from '../../jobs/identity.js';
 import { sharedOn, userOf, worksOf } from '../users.js';
 import { chartRef } from './section.js';
 
@@ -24,9 +25,15 @@ export interface ReleaseObject {
   readonly before: readonly ReleasedGroup[];
   /** `helm uninstall` leaves the object in place, or the hooks cannot run without it. So it is deleted after them. */
   readonly goesLast: boolean;
-  /** The object shows that the release is there. A Job does not, because it keeps its Work once it has finished. */
-  readonly isOrdinary: boolean;
+  readonly rank: Rank;
 }
+
+/**
+ * How well an object shows that its release is on a cluster, best first. A CRD or the Chart's record may be there before
+ * the release is, and a Job keeps its Work once it has finished. So those count only in a Chart that has nothing better.
+ */
+export const RANK = { ordinary: 0, early: 1, job: 2, none: 3 } as const;
+type Rank = (typeof RANK)[keyof typeof RANK];
 
 /** Why the deletion of a release has to wait on some clusters. */
 export interface Obstacle {
@@ -34,7 +41,28 @@ export interface Obstacle {
   readonly message: string;
 }
 
-const LAST_KINDS = ['Namespace', 'CustomResourceDefinition.apiextensions.k8s.io'];
+const CRD = 'CustomResourceDefinition.apiextensions.k8s.io';
+const LAST_KINDS = ['Namespace', CRD];
+
+function rankOf(key: ResourceKey, chart: string, isHook = false): Rank {
+  const { group, kind, name } = identityOf(key);
+  const groupKind = group === '' ? kind : `${kind}.${group}`;
+  if (isHook || groupKind === 'Namespace') return RANK.none;
+  if (groupKind === CRD || name === recordNameOf(chartRef(chart).name)) return RANK.early;
+  return groupKind === 'Job.batch' ? RANK.job : RANK.ordinary;
+}
+
+/** By Chart: the best rank among all that it renders, even if no cluster has that object. */
+const renderedRanks = cachedPerObject((templates: Source['templates']): ReadonlyMap<string, number> => {
+  const ranks = new Map<string, number>();
+  for (const [key, { variants }] of templates) for (const { manifest } of variants) {
+    if (!chartOf(manifest) || isHookRun(manifest)) continue;
+    const chart = userOf(manifest);
+    const rank = rankOf(key, chart, isHelmHook(manifest));
+    ranks.set(chart, Math.min(rank, ranks.get(chart) ?? rank));
+  }
+  return ranks;
+});
 
 export function objectsByChart(resources: readonly PendingChanges[]): Map<string, ReleaseObject[]> {
   const byChart = new Map<string, ReleaseObject[]>();
@@ -42,12 +70,10 @@ export function objectsByChart(resources: readonly PendingChanges[]): Map<string
     const { before, wanted, binding } = pending;
     const manifests = [...before, ...wanted].map(workManifest).filter((each) => chartOf(each) && !isHookRun(each));
     for (const chart of new Set([...manifests.map(userOf), ...(binding.users ?? []).map(({ name }) => name)])) {
-      const goesLast =
-        LAST_KINDS.includes(groupKindOf(binding.resource)) ||
-        manifests.some((each) => chartOf(each) === chart && isHelmHook(each));
-      const isRecord = binding.resource.name === recordNameOf(chartRef(chart).name);
-      const isOrdinary = !goesLast && !isRecord && !isJob(binding.resource);
-      const object = { pending, before: worksOf(before, chart), goesLast, isOrdinary };
+      const isHook = manifests.some((each) => chartOf(each) === chart && isHelmHook(each));
+      const goesLast = isHook || LAST_KINDS.includes(groupKindOf(binding.resource));
+      const rank = rankOf(pending.key, chart, isHook);
+      const object = { pending, before: worksOf(before, chart), goesLast, rank };
       ensure(byChart, chart, (): ReleaseObject[] => []).push(object);
     }
   }
@@ -63,8 +89,9 @@ const stayingOn = ({ wanted }: PendingChanges): ClusterSet =>
   clustersOf(wanted.filter((group) => !isDeleteHook(workManifest(group))));
 
 export class ReleaseState {
-  readonly #ordinary: readonly ReleaseObject[];
-  /** The clusters that are to have one of the Chart's ordinary objects. */
+  /** The objects that show where the release is. */
+  readonly #main: readonly ReleaseObject[];
+  /** The clusters that are to have one of the Chart's main objects. */
   readonly wanted: ClusterSet;
 
   constructor(
@@ -72,7 +99,11 @@ export class ReleaseState {
     readonly objects: readonly ReleaseObject[],
     private readonly context: PassContext,
   ) {
-    this.#ordinary = objects.filter(({ isOrdinary }) => isOrdinary);
+    // These are gone by the time that the `post-delete` hooks run, and what is left must not take their place.
+    const removed = context.ledger.deleteHooks?.get(chart)?.groups.flatMap(({ removal }) => removal?.keys ?? []) ?? [];
+    const rendered = renderedRanks(context.source.templates).get(chart) ?? RANK.job;
+    const best = Math.min(RANK.job, rendered, ...removed.map((key) => rankOf(key, chart)), ...objects.map(({ rank }) => rank));
+    this.#main = objects.filter(({ rank }) => rank === best);
     this.wanted = this.#where(({ pending: { wanted, binding } }) => {
       const asUser = binding.users?.find(({ name }) => name === chart)?.schedule?.assignments ?? [];
       return clustersOf([...worksOf(wanted, chart), ...asUser]);
@@ -80,12 +111,17 @@ export class ReleaseState {
   }
 
   #where(clusters: (object: ReleaseObject) => ClusterSet): ClusterSet {
-    return ClusterSet.union(this.#ordinary.map(clusters));
+    return ClusterSet.union(this.#main.map(clusters));
   }
 
-  /** The clusters that have one of the Chart's ordinary objects after this decision. */
+  /** The clusters that have one of the Chart's main objects after this decision. */
   get installed(): ClusterSet {
     return this.#where(({ pending }) => clustersOf(worksOf(pending.released, this.chart)));
+  }
+
+  /** No cluster is to keep the main objects. Once they are gone, objects of a lower rank may take their place. */
+  get isLeaving(): boolean {
+    return this.#main.length > 0 && this.wanted.size === 0;
   }
 
   /** The clusters that a gate keeps on an earlier revision. */
@@ -98,11 +134,11 @@ export class ReleaseState {
 
   /** The objects that the `post-delete` hooks wait for. */
   get keys(): ResourceKey[] {
-    return this.#ordinary.filter(({ before }) => before.length > 0).map(({ pending }) => pending.key);
+    return this.#main.filter(({ goesLast, before }) => !goesLast && before.length > 0).map(({ pending }) => pending.key);
   }
 
   get policy(): PendingChanges['binding']['claim'] {
-    return this.#ordinary.find(({ pending }) => pending.binding.claim)?.pending.binding.claim;
+    return this.#main.find(({ pending }) => pending.binding.claim)?.pending.binding.claim;
   }
 
   /** The clusters on which the application lives on: it is preserved, taken over, or moved away by a failover. */
@@ -124,12 +160,15 @@ export class ReleaseState {
   /** Those of `clusters` from which the release is really removed, and whose agents have had it in their care. */
   removedFrom(clusters: ClusterSet): ClusterSet {
     const { reports } = this.context;
-    const deleted = this.#where(({ pending, before }) =>
-      clustersOf(before.filter(({ work }) => !work.work.preserveOnDeletion)).minus(stayingOn(pending)),
+    const deleted = this.#where(({ pending, before, rank }) =>
+      // A Job also leaves a cluster when it is handed over, or when its next run goes elsewhere.
+      rank === RANK.job && !pending.binding.removed
+        ? ClusterSet.EMPTY
+        : clustersOf(before.filter(({ work }) => !work.work.preserveOnDeletion)).minus(stayingOn(pending)),
     );
     // With a conflict, the objects are those of a release that gitmada has not adopted.
     const isOurs = (cluster: string): boolean =>
-      this.#ordinary.some(({ pending }) => reports.get(cluster)?.works.get(pending.key)?.applied) &&
+      this.#main.some(({ pending }) => reports.get(cluster)?.works.get(pending.key)?.applied) &&
       !this.#reports(cluster, 'Conflict');
     return clusters.intersect(deleted).minus(this.#emptied).filter(isOurs);
   }
@@ -150,7 +189,7 @@ export class ReleaseState {
 
   #reports(cluster: string, reason: string): boolean {
     const works = this.context.reports.get(cluster)?.works;
-    return this.#ordinary.some(({ pending }) => works?.get(pending.key)?.reason === reason);
+    return this.#main.some(({ pending }) => works?.get(pending.key)?.reason === reason);
   }
 
   /** The deletions that an earlier gate holds, or that `gitmada.io/hold` in the cluster would. */
