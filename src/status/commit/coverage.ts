@@ -81,10 +81,10 @@ export class Coverage {
     return this.later.flatMap((each) => this.#extentsIn(each, status)).filter(isDirect);
   }
 
-  /** The Job of a delete hook or a sync hook also belongs to the commits that changed its objects before it began. */
+  /** The Job of a hook also belongs to the commits that changed its objects before it began. */
   #extentsIn(record: CommitChanges, status: ResourceStatus): readonly ChangeExtent[] {
     const [own, origin] = [extentsFor(record, status), this.hookOrigins.get(status.key)];
-    if (!origin || origin.since < record.sequence) return own;
+    if (!origin || (origin.since ?? Infinity) < record.sequence) return own;
     return [...own, ...origin.keys.flatMap((key) => extentsOf(record).get(key) ?? [])];
   }
 }

@@ -1,22 +1,21 @@
 import { warningAt } from '../../../api/diagnostics.js';
-import type { Manifest } from '../../../api/kubernetes/identity.js';
 import { ANNOTATIONS } from '../../../api/kubernetes/well-known.js';
 import { ClusterSet, clustersOf } from '../../../api/ledger/cluster-set.js';
 import type { Ledger, ReleasedGroup } from '../../../api/ledger/ledger.js';
 import { type Hook, chartOf } from '../../../api/source/chart.js';
 import type { Source, Template, Variant } from '../../../api/source/source.js';
 import { ensure, groupBy } from '../../../base/collections.js';
-import { canonicalJson, digest, objectAt, stringAt } from '../../../base/json.js';
+import { canonicalJson, digest, objectAt } from '../../../base/json.js';
 import type { ObservedClusters } from '../../members/clusters.js';
 import type { DecisionInputs } from '../../model/inputs.js';
-import { primaryManifest, workManifest } from '../../model/manifests.js';
+import { primaryManifest } from '../../model/manifests.js';
 import type { StageEffects } from '../../model/stage.js';
 import { clustersWithVariant } from '../../place/template-filters.js';
 import type { JobRuns } from '../jobs/runs.js';
 import { hookGate } from './hook-gate.js';
 import { addTemplate, dropTemporaryHooks, hookObjectsOf } from './hook-objects.js';
 import type { HookPlan, HookSequence } from './hook-plan.js';
-import { type Transition, hookJobsOf, sequenceOf, transitionId } from './hook-sequence.js';
+import { type Transition, hookJobsOf, revisionIn, sequenceOf, transitionId, transitionOf } from './hook-sequence.js';
 import { withoutUnavailableCharts } from './outage.js';
 import type { PlannedHooks } from './planned-hooks.js';
 import { planRemovals } from './removal/plan.js';
@@ -76,21 +75,6 @@ export function reviewHooks({ records, sourceWithHooks }: PlannedHooks, before: 
       [...installedCharts(bindings, sourceWithHooks)].sort(),
     ]);
   return { diagnostics, rerun: after.runs.size !== before.runs.size || stateIn(after) !== stateIn(before) };
-}
-
-const revisionIn = (record: Manifest): string => stringAt(record, 'data', 'revision') ?? '';
-
-/**
- * Reads which install or upgrade some clusters are in from their copy of the Chart's record. When a Rollout gives a new
- * cluster the previous revision, that record has no `event` or `visit`, and counts as a first install.
- */
-function transitionOf(group: ReleasedGroup): Transition {
-  const record = workManifest(group);
-  return {
-    revision: revisionIn(record),
-    event: stringAt(record, 'data', 'event') === 'upgrade' ? 'upgrade' : 'install',
-    visit: stringAt(record, 'data', 'visit') ?? '1',
-  };
 }
 
 /** Chooses the install or upgrade that takes a cluster to the Chart revision named in `variant`. */

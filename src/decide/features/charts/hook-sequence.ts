@@ -7,12 +7,14 @@ import {
 } from '../../../api/kubernetes/identity.js';
 import { ANNOTATIONS } from '../../../api/kubernetes/well-known.js';
 import { ClusterSet } from '../../../api/ledger/cluster-set.js';
+import type { ReleasedGroup } from '../../../api/ledger/ledger.js';
 import { type Share, isActive, isHandedBack } from '../../../api/protocol/jobs.js';
 import type { Report } from '../../../api/protocol/report.js';
 import type { Hook, HookEvent } from '../../../api/source/chart.js';
 import type { Template, Variant } from '../../../api/source/source.js';
 import { groupBy } from '../../../base/collections.js';
 import { compareText, digest, digestCached, objectsAt, stringAt } from '../../../base/json.js';
+import { workManifest } from '../../model/manifests.js';
 import { isJob } from '../jobs/identity.js';
 import type { JobRuns } from '../jobs/runs.js';
 import type { HookStep } from './hook-plan.js';
@@ -26,6 +28,21 @@ export type Transition = {
 };
 
 export const transitionId = ({ revision, event, visit }: Transition): string => `${revision}-${event}-${visit}`;
+
+export const revisionIn = (record: Manifest): string => stringAt(record, 'data', 'revision') ?? '';
+
+/**
+ * Reads which install or upgrade some clusters are in from their copy of the Chart's record. When a Rollout gives a new
+ * cluster the previous revision, that record has no `event` or `visit`, and counts as a first install.
+ */
+export function transitionOf(group: ReleasedGroup): Transition {
+  const record = workManifest(group);
+  return {
+    revision: revisionIn(record),
+    event: stringAt(record, 'data', 'event') === 'upgrade' ? 'upgrade' : 'install',
+    visit: stringAt(record, 'data', 'visit') ?? '1',
+  };
+}
 
 const NAME_LIMIT = 63;
 

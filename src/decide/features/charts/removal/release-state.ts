@@ -55,12 +55,13 @@ function rankOf(key: ResourceKey, chart: string, isHook = false): Rank {
 /** By Chart: the best rank among all that it renders, even if no cluster has that object. */
 const renderedRanks = cachedPerObject((templates: Source['templates']): ReadonlyMap<string, number> => {
   const ranks = new Map<string, number>();
-  for (const [key, { variants }] of templates) for (const { manifest } of variants) {
-    if (!chartOf(manifest) || isHookRun(manifest)) continue;
-    const chart = userOf(manifest);
-    const rank = rankOf(key, chart, isHelmHook(manifest));
-    ranks.set(chart, Math.min(rank, ranks.get(chart) ?? rank));
-  }
+  for (const [key, { variants }] of templates)
+    for (const { manifest } of variants) {
+      if (!chartOf(manifest) || isHookRun(manifest)) continue;
+      const chart = userOf(manifest);
+      const rank = rankOf(key, chart, isHelmHook(manifest));
+      ranks.set(chart, Math.min(rank, ranks.get(chart) ?? rank));
+    }
   return ranks;
 });
 
@@ -102,7 +103,12 @@ export class ReleaseState {
     // These are gone by the time that the `post-delete` hooks run, and what is left must not take their place.
     const removed = context.ledger.deleteHooks?.get(chart)?.groups.flatMap(({ removal }) => removal?.keys ?? []) ?? [];
     const rendered = renderedRanks(context.source.templates).get(chart) ?? RANK.job;
-    const best = Math.min(RANK.job, rendered, ...removed.map((key) => rankOf(key, chart)), ...objects.map(({ rank }) => rank));
+    const best = Math.min(
+      RANK.job,
+      rendered,
+      ...removed.map((key) => rankOf(key, chart)),
+      ...objects.map(({ rank }) => rank),
+    );
     this.#main = objects.filter(({ rank }) => rank === best);
     this.wanted = this.#where(({ pending: { wanted, binding } }) => {
       const asUser = binding.users?.find(({ name }) => name === chart)?.schedule?.assignments ?? [];
@@ -134,7 +140,9 @@ export class ReleaseState {
 
   /** The objects that the `post-delete` hooks wait for. */
   get keys(): ResourceKey[] {
-    return this.#main.filter(({ goesLast, before }) => !goesLast && before.length > 0).map(({ pending }) => pending.key);
+    return this.#main
+      .filter(({ goesLast, before }) => !goesLast && before.length > 0)
+      .map(({ pending }) => pending.key);
   }
 
   get policy(): PendingChanges['binding']['claim'] {
