@@ -92,7 +92,7 @@ async function readFolder(setting: Setting, source: Fields, folder: string): Pro
     return void source
       .at('plugin')
       .hold(
-        `is a program that gitmada does not run, so ${folder || 'the folder'} was left out. Commit its output as YAML, and import again.`,
+        `is a program that gitmada does not run, so ${folder || 'the folder'} was left out. Replace the files there with its output as YAML, remove this field, and import again.`,
       );
   const isPlain = source.has('directory') && !source.has('helm') && !source.has('kustomize');
   if (!isPlain && !source.has('kustomize') && repository.isChart(folder)) return chartIn(setting, source, folder);

@@ -88,7 +88,11 @@ export function directoryOf(
     findings.hold(source.holds, { file, line }, message);
   for (const entry of entries.filter((each) => each.endsWith('.jsonnet'))) {
     directory.skip('jsonnet');
-    holdFile(posix.join(folder, entry), 1, 'Jsonnet is not run. Commit its output as YAML, and import again.');
+    holdFile(
+      posix.join(folder, entry),
+      1,
+      'Jsonnet is not run. Replace this file with its output as YAML, and import again.',
+    );
   }
   const files = entries
     .map((entry) => posix.join(folder, entry))
