@@ -281,7 +281,14 @@ export class Reasons {
   /** The grace period of a move does not run while the replacement is held back or its cluster is silent. */
   #isReplacementStuck({ app, current, source }: ReasonContext): boolean {
     const holding = this.given(app).filter(({ reason }) =>
-      ['Halted', 'AwaitingPurge', 'AwaitingDependency', 'DependencyFailed', 'DependencyNotPlaced'].includes(reason),
+      [
+        'Halted',
+        'HookFailed',
+        'AwaitingPurge',
+        'AwaitingDependency',
+        'DependencyFailed',
+        'DependencyNotPlaced',
+      ].includes(reason),
     );
     const isDead = (name: string) => this.world.sites.get(name).isDead;
     return holding.some((reason) => this.isTrue(reason, app, source)) || placementOf(source, current).some(isDead);

@@ -19,7 +19,7 @@ export class Replacements {
   /** The UID that each approval was used for, by `DECISION CLUSTER APP`. */
   readonly #usedFor = new Map<string, string>();
   /** The id of the Work that last replaced an object, by `CLUSTER APP`, until the new object is created. */
-  readonly #replacing = new Map<string, string>();
+  readonly #replacing = new Map<string, Work & { id: string }>();
   /** For the UID of each new object, the id of the Work that it was created from. */
   readonly #madeFrom = new Map<string, string>();
   /** The approval that an agent has to act on, by `CLUSTER APP`: one that came while the status asked for it. */
@@ -37,7 +37,10 @@ export class Replacements {
     journal.on('write', ({ actor, key, before, after }: Write, site: Site) => {
       const place = `${site.name} ${site.appAt(key)?.name}`;
       if (before || !after || !this.#replacing.has(place) || !isAgent(actor)) return;
-      this.#madeFrom.set(after.metadata.uid, this.#replacing.get(place));
+      // After a crash between the two steps, the new object may come from a later Work than the one that it was deleted for.
+      const { id, manifest } = this.#replacing.get(place);
+      if (manifest.metadata.annotations[REVISION] === after.metadata.annotations[REVISION])
+        this.#madeFrom.set(after.metadata.uid, id);
       this.#unrecorded.add(after.metadata.uid);
       this.#replacing.delete(place);
     });
@@ -81,8 +84,8 @@ export class Replacements {
     return problems[0] ?? 'which the accepted commit still lists';
   }
 
-  #note(app: App, { id }: Work & { id: string }, cluster: string): undefined {
-    this.#replacing.set(`${cluster} ${app.name}`, id);
+  #note(app: App, work: Work & { id: string }, cluster: string): undefined {
+    this.#replacing.set(`${cluster} ${app.name}`, work);
     this.world.count(holdsData(app) ? 'claims replaced with an approval' : 'objects replaced');
   }
 
