@@ -26,7 +26,7 @@ export const agentUpgradeGate = defineGate({
     for (const [feature, known] of lacking) {
       if (known.size + unknown.size === 0) continue;
       const held = new Map<ResourceKey, DeclaredWait[]>();
-      for (const pending of resources) {
+      for (const pending of resources.filter((each) => mayNeed(each, feature))) {
         // A report that goes missing must not end a hold.
         const old = ClusterSet.union([known, unknown.intersect(tooOldBefore(pending))]);
         const waits = [
@@ -71,6 +71,11 @@ const isAgent = ({ manifest }: Work): boolean =>
 
 function needs({ work: { work } }: ReleasedGroup, feature: AgentFeature): boolean {
   return AGENT_FEATURES[feature].isNeededBy(work) && !isAgent(work);
+}
+
+/** A quick first test, since most resources need no feature, and the work on sets of clusters adds up. */
+function mayNeed({ changes, released }: PendingChanges, feature: AgentFeature): boolean {
+  return changes.some(({ to }) => to && needs(to, feature)) || released.some((group) => needs(group, feature));
 }
 
 /** Holds the changes on `among` that need the feature, and returns their waits. */
