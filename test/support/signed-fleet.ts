@@ -8,7 +8,7 @@ import { tool } from './tools.js';
 /** Gives the hub and each member of a LiveFleet a signing key and an age key, as in production. */
 export async function issueKeys(fleet) {
   const dir = join(fleet.dir, 'keys');
-  mkdirSync(dir);
+  mkdirSync(dir, { recursive: true });
   const { key, write, encrypt } = keyring(dir, { sops: await tool('sops'), 'age-keygen': await tool('age-keygen') });
   const owners = ['hub', ...fleet.sandbox.members.map(({ name }) => name)];
   const signing = Object.fromEntries(owners.map((owner) => [owner, generateSigningKey(owner)]));
