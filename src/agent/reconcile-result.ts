@@ -1,4 +1,4 @@
-import { type ResourceKey, identityOf } from '../api/kubernetes/identity.js';
+import { type ResourceKey, describeKey, identityOf } from '../api/kubernetes/identity.js';
 import { deletionReasonInfo, workReasonInfo } from '../api/protocol/reasons.js';
 import type { Report } from '../api/protocol/report.js';
 import type { LiveValuesReport } from '../api/protocol/sealed-fields.js';
@@ -9,7 +9,6 @@ import { type AgentDeletionReport, type AgentWorkReport, type ApplyResult, dupli
 import { CRD, groupKindAt } from './apply/stages.js';
 import type { WorkloadRef } from './causes/lookup.js';
 import { WORKLOAD_KINDS } from './causes/workload.js';
-import { describeKey } from './describe.js';
 import type { DesiredObject } from './desired/desired-state.js';
 import type { HandlerContext } from './handlers/handler.js';
 import type { ListedShares } from './handlers/jobs/pushed-shares.js';

@@ -1,6 +1,6 @@
 // What a section of the ledger uses to declare its stored form. Everything here works on git objects in memory.
 import { z } from 'zod';
-import type { ClusterSet } from '../api/ledger/cluster-set.js';
+import { ClusterSet } from '../api/ledger/cluster-set.js';
 import type { WorkFile } from '../api/protocol/work.js';
 import type { PropagationSpec } from '../api/source/policy.js';
 import { compareText } from '../base/json.js';
@@ -59,6 +59,8 @@ export const stored = {
   oid: z.string().refine(isOid, 'Not a git object id'),
   resource: z.object({ apiVersion: z.string(), kind: z.string(), namespace: z.string().optional(), name: z.string() }),
   skippedPeriod: z.object({ after: z.number().optional(), before: z.number() }),
+  /** A set of clusters that is stored as their names, and not by an id. */
+  clusterNames: z.array(z.string()).transform((names) => ClusterSet.of(names)),
   /** Use this instead of `z.array` for a list that can be long. */
   list: listOf,
   // These three read an id, and give the value that it stands for.

@@ -1,7 +1,8 @@
 // The folder `order` of a work branch: one small file for each resource that takes part in the cluster's order.
 import { z } from 'zod';
+import { SYNC_PHASES } from '../api/kubernetes/foreign-hooks.js';
 import type { ResourceKey } from '../api/kubernetes/identity.js';
-import { type OrderEntry, SYNC_PHASES } from '../api/protocol/order.js';
+import { type OrderEntry } from '../api/protocol/order.js';
 import type { ObjectStore } from '../git/object-store.js';
 import type { Oid } from '../git/objects/codec.js';
 import { checked, listOf, parseJson, writeJson } from './format.js';

@@ -14,13 +14,12 @@ import { decrypt, encrypt, recipientOf } from '../../src/crypto/age.js';
 import { KubeError } from '../../src/kube/errors.js';
 import { lookUp } from '../../src/overrides/patch.js';
 import { systemClock as clock } from '../../src/runtime/clock.js';
-import { statusRef, workRef } from '../../src/state/refs.js';
+import { statusRef } from '../../src/state/refs.js';
 import { readReport } from '../../src/state/status-branch.js';
-import { writeWorkCommit, writeWorkTree } from '../../src/state/work-branch.js';
 import { encodeWork } from '../../src/state/work-file.js';
 import { ModelCluster } from '../simulation/model/cluster.js';
 import { MemoryRepository } from '../simulation/model/repository.js';
-import { withOrder } from './ordering/order-tree.js';
+import { workBranchIn } from './work-branch.js';
 
 const [AGENT_KEY, HUB_KEY] = [await generateIdentity(), await generateIdentity()];
 const [AGENT, HUB] = [await recipientOf(AGENT_KEY), await recipientOf(HUB_KEY)];
@@ -65,7 +64,7 @@ export function onceRig() {
       ageKeyFile,
     ),
   };
-  let [previous, sequence] = [undefined, 0];
+  const push = workBranchIn(repository, clock);
 
   const rig = {
     cluster,
@@ -80,21 +79,7 @@ export function onceRig() {
         const share = manifest.kind === 'Job' ? { id: `${'0'.repeat(20)}-0`, job: 'j', phase: 'Open' } : undefined;
         return encodeWork({ manifest, share, conflictResolution, preserveOnDeletion, suspended: false });
       });
-      const tree = withOrder(
-        repository.store,
-        writeWorkTree(repository.store, { heartbeatSeconds: 60, rules }, works),
-        order,
-      );
-      const stamp = {
-        fleetId: 'f',
-        cluster: 'a',
-        membershipId: 'm',
-        epoch: 1,
-        sequence: ++sequence,
-        ledgerCommit: 'c',
-      };
-      previous = writeWorkCommit(repository.store, { tree, stamp, previous, now: clock.now() });
-      repository.setRef(workRef('a'), previous);
+      push(works, { rules }, order);
     },
     /** Returns the failures. */
     once: () => new Agent(options).runOnce(new AbortController().signal),

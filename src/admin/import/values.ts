@@ -1,15 +1,7 @@
 // Helm values, as the three tools combine them.
 import { SOPS_START } from '../../api/protocol/secrets.js';
-import { type Json, type JsonObject, canonicalJson, isObject, objectAt, sameJson, valueAt } from '../../base/json.js';
-
-/** Mappings merge, and anything else replaces. A null stays, because it tells Helm to remove the chart's default. */
-export function mergeValues(base: JsonObject, over: JsonObject): JsonObject {
-  const merged = Object.entries(over).map(([key, value]) => {
-    const under = objectAt(base, key);
-    return [key, under && isObject(value) ? mergeValues(under, value) : value] as const;
-  });
-  return { ...base, ...Object.fromEntries(merged) };
-}
+import { type Json, type JsonObject, canonicalJson, isObject, sameJson, valueAt } from '../../base/json.js';
+import { mergeValues } from '../../source/helm/values.js';
 
 export function mergeLayers(layers: readonly { readonly values: JsonObject }[]): JsonObject {
   return layers.reduce((merged, { values }) => mergeValues(merged, values), {});

@@ -1,5 +1,5 @@
+import { describeKey } from '../../api/kubernetes/identity.js';
 import { hasReason } from '../../kube/errors.js';
-import { describeKey } from '../describe.js';
 import { type DesiredObject, type ServedObject, isServed, newEntry } from '../desired/desired-state.js';
 import type { HandlerContext, PendingWrite } from '../handlers/handler.js';
 import { handlerOf } from '../handlers/handlers.js';

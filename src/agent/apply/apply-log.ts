@@ -1,5 +1,4 @@
-import type { ResourceKey } from '../../api/kubernetes/identity.js';
-import { describeKey } from '../describe.js';
+import { type ResourceKey, describeKey } from '../../api/kubernetes/identity.js';
 import type { DesiredObject } from '../desired/desired-state.js';
 import type { HandlerContext } from '../handlers/handler.js';
 import { handlerOf } from '../handlers/handlers.js';

@@ -1,5 +1,5 @@
+import { describeKey } from '../../api/kubernetes/identity.js';
 import { hasStatus } from '../../kube/errors.js';
-import { describeKey } from '../describe.js';
 import type { ServedObject } from '../desired/desired-state.js';
 import { diffFields } from '../dry-run/field-diff.js';
 import { previewWrite } from '../dry-run/write-preview.js';

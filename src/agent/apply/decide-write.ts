@@ -1,7 +1,7 @@
+import { describeKey } from '../../api/kubernetes/identity.js';
 import type { Pointer } from '../../api/kubernetes/ignored-fields.js';
 import { LABELS } from '../../api/kubernetes/well-known.js';
 import { numberAt } from '../../base/json.js';
-import { describeKey } from '../describe.js';
 import type { ServedObject } from '../desired/desired-state.js';
 import type { InventoryEntry } from '../inventory.js';
 import type { Observation, Termination } from '../live/observation.js';

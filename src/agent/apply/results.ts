@@ -1,4 +1,4 @@
-import type { ResourceKey } from '../../api/kubernetes/identity.js';
+import { type ResourceKey, describeKey } from '../../api/kubernetes/identity.js';
 import { ANNOTATIONS } from '../../api/kubernetes/well-known.js';
 import type { CauseReason } from '../../api/protocol/cause-reasons.js';
 import type { HealthReason } from '../../api/protocol/health-reasons.js';
@@ -6,7 +6,6 @@ import { type DeletionReason, type WorkReason, workReasonInfo } from '../../api/
 import type { DeletionReport, WorkReport } from '../../api/protocol/report.js';
 import type { LiveValuesReport } from '../../api/protocol/sealed-fields.js';
 import type { Catalog } from '../../kube/catalog.js';
-import { describeKey } from '../describe.js';
 import type { DesiredObject, DesiredState } from '../desired/desired-state.js';
 import type { ChangePreview } from '../dry-run/change.js';
 

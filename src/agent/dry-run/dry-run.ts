@@ -1,4 +1,4 @@
-import type { ResourceKey } from '../../api/kubernetes/identity.js';
+import { type ResourceKey, describeKey } from '../../api/kubernetes/identity.js';
 import { compareText, stringAt } from '../../base/json.js';
 import { fence } from '../../kube/fence.js';
 import { workRef } from '../../state/refs.js';
@@ -6,7 +6,6 @@ import { AcceptedStamp } from '../acceptance.js';
 import { describeFailure } from '../apply/failures.js';
 import { type ApplyResult, duplicate, isFailure, unknownKind } from '../apply/results.js';
 import { CRD, groupKindAt, inStages, removalStage } from '../apply/stages.js';
-import { describeKey } from '../describe.js';
 import { describeMissingBranch } from '../desired/commit-acceptor.js';
 import { type DesiredObject, buildDesiredState, isServed } from '../desired/desired-state.js';
 import { WorkFeed } from '../desired/work-feed.js';

@@ -1,8 +1,7 @@
-import { identityOf, keyOfManifest } from '../../api/kubernetes/identity.js';
+import { describeKey, identityOf, keyOfManifest } from '../../api/kubernetes/identity.js';
 import { JOBS } from '../../kube/builtin-types.js';
 import { applyHandler } from '../apply/apply.js';
 import type { AgentDeletionReport } from '../apply/results.js';
-import { describeKey } from '../describe.js';
 import { collect } from '../live/lookups.js';
 import { terminationOf } from '../live/observation.js';
 import type { Handler } from './handler.js';

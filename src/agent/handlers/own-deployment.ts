@@ -1,7 +1,7 @@
+import { describeKey } from '../../api/kubernetes/identity.js';
 import { numberAt } from '../../base/json.js';
 import type { LiveObject } from '../../kube/api.js';
 import { notApplied } from '../apply/results.js';
-import { describeKey } from '../describe.js';
 import type { Handler } from './handler.js';
 
 /** An agent that is not ready this long after its start may never be, and must still be able to apply its own fix. */

@@ -1,9 +1,8 @@
 // Finds what an object's write has to wait for, from the latest results of the other objects.
-import type { ResourceKey } from '../../api/kubernetes/identity.js';
+import { type ResourceKey, describeKey } from '../../api/kubernetes/identity.js';
 import { type OrderEntry, type Wave, allNeedsOf, compareWaves, describeWave } from '../../api/protocol/order.js';
 import type { WorkReport } from '../../api/protocol/report.js';
 import { ensure } from '../../base/collections.js';
-import { describeKey } from '../describe.js';
 import type { DesiredObject } from '../desired/desired-state.js';
 import type { OrderIndex, Ordered } from './order-index.js';
 

@@ -1,10 +1,9 @@
-import type { ResourceKey } from '../../api/kubernetes/identity.js';
+import { type ResourceKey, describeKey } from '../../api/kubernetes/identity.js';
 import { ensure } from '../../base/collections.js';
 import { objectAt, sameJson } from '../../base/json.js';
 import { timestampOf } from '../../base/time.js';
 import type { ApplyLog } from '../apply/apply-log.js';
 import { type ApplyResult, notApplied } from '../apply/results.js';
-import { describeKey } from '../describe.js';
 import { type DesiredObject, type ServedObject, digestOf } from '../desired/desired-state.js';
 import type { HandlerContext, PendingWrite } from '../handlers/handler.js';
 import { handlerOf } from '../handlers/handlers.js';

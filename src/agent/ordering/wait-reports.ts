@@ -1,9 +1,8 @@
 // Completes the reports of waiting objects from the report of what they wait for.
-import type { ResourceKey } from '../../api/kubernetes/identity.js';
+import { type ResourceKey, describeKey } from '../../api/kubernetes/identity.js';
 import { hasFailedAsDependency, healthStateOf } from '../../api/protocol/health-state.js';
 import type { WorkReport, WorkReports } from '../../api/protocol/report.js';
 import type { AgentWorkReport } from '../apply/results.js';
-import { describeKey } from '../describe.js';
 
 type Works = ReadonlyMap<ResourceKey, AgentWorkReport>;
 

@@ -1,8 +1,7 @@
-import { type ResourceKey, identityOf } from '../../api/kubernetes/identity.js';
+import { type ResourceKey, describeKey, identityOf } from '../../api/kubernetes/identity.js';
 import type { ResourceType } from '../../kube/api.js';
 import { JOBS, PODS, REPLICA_SETS } from '../../kube/builtin-types.js';
 import { groupKindAt } from '../apply/stages.js';
-import { describeKey } from '../describe.js';
 import type { Dependent, Lookups } from '../live/lookups.js';
 
 /**

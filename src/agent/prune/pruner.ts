@@ -1,9 +1,8 @@
-import type { ResourceKey } from '../../api/kubernetes/identity.js';
+import { type ResourceKey, describeKey } from '../../api/kubernetes/identity.js';
 import { hasReason } from '../../kube/errors.js';
 import { describeFailure } from '../apply/failures.js';
 import type { AgentDeletionReport, ApplyResult } from '../apply/results.js';
 import { isInterceptor } from '../apply/stages.js';
-import { describeKey } from '../describe.js';
 import type { HandlerContext } from '../handlers/handler.js';
 import { subjectAt } from '../report/events.js';
 import type { Outcome } from '../schedule/limiter.js';

@@ -1,4 +1,4 @@
-import { type ResourceKey, describeResource } from '../../api/kubernetes/identity.js';
+import { type ResourceKey, describeKey, describeResource } from '../../api/kubernetes/identity.js';
 import { confirmMarkOf, describeMark, keepMarkOf } from '../../api/kubernetes/keep-marks.js';
 import { LABELS } from '../../api/kubernetes/well-known.js';
 import { objectsAt, stringAt, valueAt } from '../../base/json.js';
@@ -6,7 +6,6 @@ import type { LiveObject, ListQuery } from '../../kube/api.js';
 import { hasStatus } from '../../kube/errors.js';
 import { MANAGER, managedFields } from '../apply/managers.js';
 import { CRD, NAMESPACE, groupKindAt } from '../apply/stages.js';
-import { describeKey } from '../describe.js';
 import type { HandlerContext } from '../handlers/handler.js';
 import { collect } from '../live/lookups.js';
 import { versionsToTry } from './conversion.js';

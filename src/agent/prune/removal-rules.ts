@@ -1,5 +1,5 @@
 // What happens to an object that the work commit no longer lists. It is deleted only if no rule here objects.
-import type { ResourceKey } from '../../api/kubernetes/identity.js';
+import { type ResourceKey, describeKey } from '../../api/kubernetes/identity.js';
 import { ANNOTATIONS, FINALIZER, LABELS } from '../../api/kubernetes/well-known.js';
 import type { DeletionReason } from '../../api/protocol/reasons.js';
 import { stringAt } from '../../base/json.js';
@@ -7,7 +7,6 @@ import { CASCADES, type Cascade, type LiveObject, type ObjectAddress } from '../
 import { MANAGER, isOurApply, managedFields } from '../apply/managers.js';
 import type { AgentDeletionReport } from '../apply/results.js';
 import { NAMESPACE, groupKindAt } from '../apply/stages.js';
-import { describeKey } from '../describe.js';
 import { describeLaterDecision, isOfLaterDecision } from '../desired/later-decision.js';
 import type { Handler, HandlerContext } from '../handlers/handler.js';
 import type { InventoryEntry } from '../inventory.js';

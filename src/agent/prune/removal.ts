@@ -1,9 +1,8 @@
-import type { ResourceKey } from '../../api/kubernetes/identity.js';
+import { type ResourceKey, describeKey } from '../../api/kubernetes/identity.js';
 import { LABELS } from '../../api/kubernetes/well-known.js';
 import { hasReason, hasStatus } from '../../kube/errors.js';
 import { MANAGER } from '../apply/managers.js';
 import type { AgentDeletionReport } from '../apply/results.js';
-import { describeKey } from '../describe.js';
 import type { Handler, HandlerContext } from '../handlers/handler.js';
 import { handlerOf } from '../handlers/handlers.js';
 import { type InventoryEntry, uidsOf } from '../inventory.js';

@@ -1,5 +1,6 @@
 // The second half of recreating an object. It is driven by the inventory entry, so it goes on after a crash, and with
 // whatever manifest the work commit has by then.
+import { describeKey } from '../../api/kubernetes/identity.js';
 import type { LabelSelector } from '../../api/kubernetes/selectors.js';
 import { numberAt, objectAt } from '../../base/json.js';
 import { claimTemplateNames, isRoleBinding } from '../../api/kubernetes/recreation.js';
@@ -9,7 +10,6 @@ import { HANDOVER_MANAGER } from '../apply/managers.js';
 import { type ObjectReading, applyResultOf } from '../apply/read.js';
 import type { ApplyResult } from '../apply/results.js';
 import { writeObject } from '../apply/write.js';
-import { describeKey } from '../describe.js';
 import type { ServedObject } from '../desired/desired-state.js';
 import type { HandlerContext, PendingWrite, WriteNotice } from '../handlers/handler.js';
 import type { InventoryEntry } from '../inventory.js';

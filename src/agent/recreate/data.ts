@@ -1,5 +1,5 @@
 // What a live object holds that no manifest can bring back.
-import { type Manifest, describeResource, groupKindOf, refOf } from '../../api/kubernetes/identity.js';
+import { type Manifest, describeKey, describeResource, groupKindOf, refOf } from '../../api/kubernetes/identity.js';
 import { ignoredFieldsOf, isIgnored } from '../../api/kubernetes/ignored-fields.js';
 import { describeMark, keepMarkOf } from '../../api/kubernetes/keep-marks.js';
 import { asksToRecreate } from '../../api/kubernetes/recreation.js';
@@ -12,7 +12,6 @@ import { hasStatus } from '../../kube/errors.js';
 import type { ObjectState } from '../apply/decide-write.js';
 import { withRetainedFields } from '../apply/retain/retain.js';
 import { CRD, groupKindAt } from '../apply/stages.js';
-import { describeKey } from '../describe.js';
 import { desiredManifest } from '../desired/desired-state.js';
 import type { HandlerContext } from '../handlers/handler.js';
 import { ourFields } from '../live/fingerprint.js';

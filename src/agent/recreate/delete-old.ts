@@ -1,5 +1,5 @@
 // The first half of recreating an object: after a refused update, delete it, or say why not.
-import { type ResourceKey, groupKindOf } from '../../api/kubernetes/identity.js';
+import { type ResourceKey, describeKey, groupKindOf } from '../../api/kubernetes/identity.js';
 import { numberAt } from '../../base/json.js';
 import { describeImmutable, isRoleBinding, recreateApprovalMessage } from '../../api/kubernetes/recreation.js';
 import type { Cascade, LiveObject } from '../../kube/api.js';
@@ -9,7 +9,6 @@ import { describeFailure } from '../apply/failures.js';
 import { type ObjectReading, applyResultOf, readAndDecide } from '../apply/read.js';
 import type { ApplyResult, ApplyStatus } from '../apply/results.js';
 import { withRetainedFields } from '../apply/retain/retain.js';
-import { describeKey } from '../describe.js';
 import type { ChangePreview } from '../dry-run/change.js';
 import type { HandlerContext } from '../handlers/handler.js';
 import { subjectAt } from '../report/events.js';

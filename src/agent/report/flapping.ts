@@ -1,11 +1,10 @@
-import { type ResourceKey, identityOf } from '../../api/kubernetes/identity.js';
+import { type ResourceKey, describeKey, identityOf } from '../../api/kubernetes/identity.js';
 import { isCauseReason } from '../../api/protocol/cause-reasons.js';
 import type { WorkReason } from '../../api/protocol/reasons.js';
 import type { WorkReport, WorkReports } from '../../api/protocol/report.js';
 import type { WorkId } from '../../api/protocol/work.js';
 import type { Clock } from '../../runtime/clock.js';
 import { groupKindAt } from '../apply/stages.js';
-import { describeKey } from '../describe.js';
 import { hasFailed, workReasonOf } from './changes.js';
 
 /** A Work is flapping once it has failed this often, with no stable time in between. */

@@ -1,9 +1,8 @@
-import type { Manifest, ResourceKey } from '../../api/kubernetes/identity.js';
+import { type Manifest, type ResourceKey, describeKey } from '../../api/kubernetes/identity.js';
 import { dataOf, restartTriggersOf, restartsOnChange } from '../../api/kubernetes/restart-on-change.js';
 import { digest, valueAt } from '../../base/json.js';
 import { type ApplyResult, notApplied } from '../apply/results.js';
 import { unseal } from '../apply/unseal.js';
-import { describeKey } from '../describe.js';
 import { type ServedObject, desiredManifest, isServed } from '../desired/desired-state.js';
 import type { ChangePreview } from '../dry-run/change.js';
 import type { Handler, HandlerContext, PendingWrite } from '../handlers/handler.js';

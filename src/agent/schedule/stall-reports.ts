@@ -1,8 +1,7 @@
 // When a pass that has left slow objects behind may be reported, and what the report says about them. Every new text
 // costs a push, so the text is the same whether an object's request is in flight, is queued, or has timed out.
-import type { ResourceKey } from '../../api/kubernetes/identity.js';
+import { type ResourceKey, describeKey } from '../../api/kubernetes/identity.js';
 import type { Clock } from '../../runtime/clock.js';
-import { describeKey } from '../describe.js';
 import type { ServerFault } from './server-fault.js';
 import type { Stall, Tasks } from './tasks.js';
 

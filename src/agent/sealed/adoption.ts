@@ -1,6 +1,6 @@
 // The cluster is the authority on generated values. If it has any that the hub has not seen, as from a running Helm
 // release or after a ledger was lost, the release waits, and the hub is told of them.
-import { type Manifest, type ResourceKey, groupKindOf } from '../../api/kubernetes/identity.js';
+import { type Manifest, type ResourceKey, describeKey, groupKindOf } from '../../api/kubernetes/identity.js';
 import { LABELS } from '../../api/kubernetes/well-known.js';
 import {
   LIVE_VALUES_BYTES,
@@ -13,7 +13,6 @@ import { canonicalJson } from '../../base/json.js';
 import { encrypt } from '../../crypto/age.js';
 import type { LiveObject } from '../../kube/api.js';
 import { groupKindAt } from '../apply/stages.js';
-import { describeKey } from '../describe.js';
 import type { HandlerContext } from '../handlers/handler.js';
 import type { Lookups } from '../live/lookups.js';
 import { type GeneratedWork, type Release, hasUnknownValues, liveFieldsOf, mayTakeOver, releaseOf } from './release.js';

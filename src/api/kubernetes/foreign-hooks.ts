@@ -3,8 +3,9 @@ import { HELM_HOOK, HOOK_EVENTS } from '../source/chart.js';
 
 export const ARGO_HOOK = 'argocd.argoproj.io/hook';
 
-/** Argo CD applies hooks of these phases in every sync. */
-export const SYNC_PHASES = ['PreSync', 'Sync', 'PostSync'];
+/** The phases of every Argo CD sync, in order. An object that is no hook belongs to `Sync`. */
+export const SYNC_PHASES = ['PreSync', 'Sync', 'PostSync'] as const;
+export type SyncPhase = (typeof SYNC_PHASES)[number];
 const OTHER_PHASES = ['SyncFail', 'PreDelete', 'PostDelete', 'Skip'];
 /** The Helm hook events whose objects are applied. `crd-install` is from Helm 2; Argo CD applies those objects too. */
 const HELM_APPLIED: readonly string[] = [...HOOK_EVENTS, 'crd-install'];
@@ -17,7 +18,7 @@ export const listedIn = (object: unknown, key: string): string[] =>
     .filter(Boolean);
 
 /** The phases in which a Job or Pod runs as an Argo CD sync hook. Empty for any other object. */
-export function syncPhasesOf(object: unknown): string[] {
+export function syncPhasesOf(object: unknown): SyncPhase[] {
   const type = `${stringAt(object, 'apiVersion')} ${stringAt(object, 'kind')}`;
   if (type !== 'batch/v1 Job' && type !== 'v1 Pod') return [];
   return SYNC_PHASES.filter((phase) => listedIn(object, ARGO_HOOK).includes(phase));
@@ -38,7 +39,7 @@ export interface UnsupportedHook {
 export function unsupportedHookOf(object: unknown): UnsupportedHook | undefined {
   const [argo, helm] = [listedIn(object, ARGO_HOOK), listedIn(object, HELM_HOOK)];
   if (helm.length === 0 || argo.some((event) => [...SYNC_PHASES, ...OTHER_PHASES].includes(event))) {
-    const events = argo.filter((event) => !SYNC_PHASES.includes(event));
+    const events = argo.filter((event) => !SYNC_PHASES.some((phase) => phase === event));
     return events.length > 0 ? { annotation: ARGO_HOOK, events, isSkipped: events.length === argo.length } : undefined;
   }
   // Users commit the output of "helm template", and that includes a chart's delete, rollback and test hooks.

@@ -68,3 +68,5 @@ export function groupKindOf(object: { apiVersion: string; kind: string }): strin
 export function describeResource(resource: { kind: string; namespace?: string; name: string }): string {
   return `${resource.kind} ${resource.namespace ? `${resource.namespace}/` : ''}${resource.name}`;
 }
+
+export const describeKey = (key: ResourceKey): string => describeResource(identityOf(key));

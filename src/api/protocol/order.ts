@@ -1,16 +1,14 @@
 // The order among a cluster's objects. The hub resolves the annotations, and sends the result beside the Works and not
 // in them. So a change of order changes no Work, and an agent that is too old for it just does not read it.
+import { SYNC_PHASES, type SyncPhase } from '../kubernetes/foreign-hooks.js';
 import { type ResourceKey, keyOf } from '../kubernetes/identity.js';
-import { API_VERSIONS } from '../kubernetes/well-known.js';
-
-/** Argo CD's phases, in order. An object that is no hook belongs to `Sync`. */
-export const SYNC_PHASES = ['PreSync', 'Sync', 'PostSync'] as const;
+import { chartRef } from '../source/chart.js';
 
 /** An object's place among the objects of one chart, kustomization or folder. */
 export interface Wave {
   /** See `unitOf`. */
   readonly unit: string;
-  readonly phase: (typeof SYNC_PHASES)[number];
+  readonly phase: SyncPhase;
   readonly number: number;
   /** The object was moved into the wave of an object that needs it. Later waves wait only for that other object. */
   readonly isPassive?: boolean;
@@ -28,10 +26,7 @@ export function describeWave({ phase, number }: Rank): string {
 }
 
 /** The key by which others depend on the Chart `namespace/name`. No Work has it. */
-export function chartKeyOf(chart: string): ResourceKey {
-  const [namespace, name = ''] = chart.split('/');
-  return keyOf({ apiVersion: API_VERSIONS.gitmada, kind: 'Chart', namespace, name });
-}
+export const chartKeyOf = (chart: string): ResourceKey => keyOf(chartRef(chart));
 
 /** How one resource takes part in the order on one cluster. A Job goes by the key of its template. */
 export interface OrderEntry {

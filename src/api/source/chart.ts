@@ -1,7 +1,7 @@
 import { ensure } from '../../base/collections.js';
 import type { JsonObject } from '../../base/json.js';
 import type { SourceLocation } from '../diagnostics.js';
-import { type Manifest, groupKindOf } from '../kubernetes/identity.js';
+import { type Manifest, type ResourceRef, groupKindOf } from '../kubernetes/identity.js';
 import { markKeysOf } from '../kubernetes/keep-marks.js';
 import { DATA_KINDS } from '../kubernetes/recreation.js';
 import { ANNOTATIONS, API_VERSIONS, LABELS } from '../kubernetes/well-known.js';
@@ -87,6 +87,12 @@ export interface ChartRelease {
  * rendered objects, and a new one runs the hooks. Only a Chart with hooks gets this ConfigMap.
  */
 export const recordNameOf = (chart: string): string => `gitmada.chart.${chart}`;
+
+/** The Chart `namespace/name` as a resource. */
+export function chartRef(chart: string): ResourceRef {
+  const [namespace, name = ''] = chart.split('/');
+  return { apiVersion: API_VERSIONS.gitmada, kind: 'Chart', namespace, name };
+}
 
 /** `namespace/name` of the Chart that rendered an object. */
 export const chartOf = ({ metadata }: Manifest): string | undefined => metadata.annotations?.[ANNOTATIONS.chart];

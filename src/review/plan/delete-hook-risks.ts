@@ -1,8 +1,9 @@
 import { describeResource, refOf } from '../../api/kubernetes/identity.js';
 import { clustersOf } from '../../api/ledger/cluster-set.js';
 import type { Ledger } from '../../api/ledger/ledger.js';
+import { chartRef } from '../../api/source/chart.js';
 import { isJob } from '../../decide/features/jobs/identity.js';
-import { type InstalledHooks, chartRef } from '../../decide/features/charts/removal/section.js';
+import { type InstalledHooks } from '../../decide/features/charts/removal/section.js';
 import type { Risk } from './types.js';
 
 const stateOf = ({ removal }: InstalledHooks): 'held' | 'running' | undefined =>

@@ -3,14 +3,12 @@ import { ClusterSet } from '../../api/ledger/cluster-set.js';
 import type { Ledger } from '../../api/ledger/ledger.js';
 import { isChartToken } from '../../api/protocol/chart-tokens.js';
 import { tokensOf } from '../../api/protocol/secrets.js';
-import { chartOf } from '../../api/source/chart.js';
+import { chartOf, chartRef } from '../../api/source/chart.js';
 import type { Source } from '../../api/source/source.js';
 import { currentReports } from '../../decide/members/members.js';
 import type { FleetState } from '../../fleet/fleet-state.js';
 import { rendersOf } from '../../source/helm/renders.js';
 import type { PlanEffects, PlanItem } from './types.js';
-
-const CHART = { apiVersion: 'gitmada.io/v1alpha1', kind: 'Chart' };
 
 /**
  * Lists the information that the plan lacked, such as missing reports. `next` is the ledger that the plan predicts, and
@@ -37,7 +35,7 @@ export function unevaluated(
   );
   const withStandIns = new Map(
     rendersOf(source).flatMap(({ chart: { namespace, name }, output }) =>
-      output.hasStandIns ? [[`${namespace}/${name}`, { ...CHART, namespace, name }]] : [],
+      output.hasStandIns ? [[`${namespace}/${name}`, chartRef(`${namespace}/${name}`)]] : [],
     ),
   );
   return [
@@ -87,9 +85,8 @@ function standIns({ chartHolds = [], templates }: Source, diffs: PlanEffects['di
       templates.get(keyOf(resource))?.variants.some(({ manifest }) => chartOf(manifest) === chart) ?? false;
     const shown = clusters.intersect(ClusterSet.of(diffs.filter(isOfChart).flatMap((diff) => diff.clusters))).names;
     if (shown.length === 0) return [];
-    const [namespace, name = ''] = chart.split('/');
     const message =
       'The Chart is not rendered there yet, so the manifests shown are those of another cluster or of a default one. "gitmada render" uses the status in a Cluster\'s file';
-    return { resource: { ...CHART, namespace, name }, clusters: shown, reason: 'NotRendered', message };
+    return { resource: chartRef(chart), clusters: shown, reason: 'NotRendered', message };
   });
 }

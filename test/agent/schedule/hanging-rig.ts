@@ -2,15 +2,14 @@ import { vi } from 'vitest';
 import { keyOfManifest } from '../../../src/api/kubernetes/identity.js';
 import { KubeError } from '../../../src/kube/errors.js';
 import { Trigger } from '../../../src/runtime/trigger.js';
-import { statusRef, workRef } from '../../../src/state/refs.js';
+import { statusRef } from '../../../src/state/refs.js';
 import { readReport } from '../../../src/state/status-branch.js';
-import { writeWorkCommit, writeWorkTree } from '../../../src/state/work-branch.js';
 import { encodeWork } from '../../../src/state/work-file.js';
 import { keyAt } from '../../simulation/model/server.js';
 import { widgetCrd } from '../../support/manifests.js';
 import { jobRig } from '../job-rig.js';
-import { withOrder } from '../ordering/order-tree.js';
 import { clock } from '../timer-clock.js';
+import { workBranchIn } from '../work-branch.js';
 
 const LATENCY_MS = 10;
 
@@ -27,7 +26,7 @@ export function hangingRig() {
   cluster.settle();
   const api = cluster.api('agent');
   const inFlight = new Set<{ verb: string; key?: string }>();
-  let [previous, sequence] = [undefined, 0];
+  const push = workBranchIn(repository, clock);
 
   const rig = {
     cluster,
@@ -53,21 +52,7 @@ export function hangingRig() {
           suspended: false,
         });
       });
-      const tree = withOrder(
-        repository.store,
-        writeWorkTree(repository.store, { heartbeatSeconds: 60, ...settings }, works),
-        order,
-      );
-      const stamp = {
-        fleetId: 'f',
-        cluster: 'a',
-        membershipId: 'm',
-        epoch: 1,
-        sequence: ++sequence,
-        ledgerCommit: 'c',
-      };
-      previous = writeWorkCommit(repository.store, { tree, stamp, previous, now: clock.now() });
-      repository.setRef(workRef('a'), previous);
+      push(works, settings, order);
       options.pollTrigger.fire();
     },
     /** Starts the agent on this commit, and lets it settle. */

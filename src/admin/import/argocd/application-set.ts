@@ -2,13 +2,13 @@ import type { SourceLocation } from '../../../api/diagnostics.js';
 import { type JsonObject, canonicalJson, objectAt, objectsAt, stringAt, valueAt } from '../../../base/json.js';
 import { BuildError } from '../../../source/build/failure.js';
 
+import { mergeValues } from '../../../source/helm/values.js';
 import { type Context, fieldsOf } from '../read/context.js';
 import type { Fields, Located } from '../read/fields.js';
 import type { OwnUrl } from '../read/own-url.js';
 import { attempt, reasonOf } from '../read/programs.js';
 import { mappingIn, nameOf } from '../read/repository.js';
 import type { Target } from '../targets.js';
-import { mergeValues } from '../values.js';
 import type { ArgoClusters } from './clusters.js';
 import { Generators } from './generators.js';
 import { Templates } from './templates.js';

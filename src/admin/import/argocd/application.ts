@@ -5,6 +5,7 @@ import type { Manifest } from '../../../api/kubernetes/identity.js';
 import { keepMarkOf } from '../../../api/kubernetes/keep-marks.js';
 import { type JsonObject, canonicalJson, isObject, objectAt, stringAt, valueAt } from '../../../base/json.js';
 import { BuildError } from '../../../source/build/failure.js';
+import { mergeValues } from '../../../source/helm/values.js';
 import type { App, IgnoreRule, Manifests, Release } from '../model.js';
 import { escapeRegExp } from '../names.js';
 import { belongsToTool, keptNamespace, subjectOf } from '../read/context.js';
@@ -13,7 +14,7 @@ import { OTHER_REPOSITORY, OTHER_REVISION, repositoryPath } from '../read/own-ur
 import { attempt, reasonOf } from '../read/programs.js';
 import { nameOf } from '../read/repository.js';
 import { type Target, named, namesOf } from '../targets.js';
-import { mergeLayers, mergeValues } from '../values.js';
+import { mergeLayers } from '../values.js';
 import { type Application, VARIABLE, type World } from './application-set.js';
 import { EXPORT_CLUSTERS } from './generators.js';
 import { type Setting, releaseOf, remoteChartOf } from './helm.js';

@@ -1,11 +1,12 @@
 // A cluster generator's clusters are seldom in git. But where a path has a cluster's name or label in it, as in
 // `overlays/{{name}}`, the folders and files that exist tell which values it takes.
 import { type Json, type JsonObject, isObject, stringAt, valueAt } from '../../../base/json.js';
+import { mergeValues } from '../../../source/helm/values.js';
 import { escapeRegExp } from '../names.js';
 import type { Context } from '../read/context.js';
 import { repositoryPath } from '../read/own-url.js';
 import { type Target, intersect, named, selectedBy, subtract } from '../targets.js';
-import { mapStrings, mergeValues } from '../values.js';
+import { mapStrings } from '../values.js';
 import { type Application, VARIABLE, sourcesIn } from './application-set.js';
 
 interface Needed {

@@ -3,12 +3,12 @@ import { type LabelSelector, matchesLabels } from '../../../api/kubernetes/selec
 import { type JsonObject, isObject, objectAt } from '../../../base/json.js';
 import { parseYamlDocuments } from '../../../base/yaml/index.js';
 import { parentOf } from '../../../source/files/ignore-rules.js';
+import { mergeValues } from '../../../source/helm/values.js';
 import { globToRegExp } from '../names.js';
 import { ARGO_SECRET_TYPE, type Context } from '../read/context.js';
 import type { Fields } from '../read/fields.js';
 import { OTHER_REPOSITORY, OTHER_REVISION, type OwnUrl } from '../read/own-url.js';
 import { type Target, intersect, named, selectedBy, subtract } from '../targets.js';
-import { mergeValues } from '../values.js';
 import { type ArgoClusters, IN_CLUSTER } from './clusters.js';
 import { type Templates, computesFromCluster, flatten, variableParameters } from './templates.js';
 

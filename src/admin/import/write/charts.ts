@@ -7,12 +7,13 @@ import { type JsonObject, canonicalJson, stringAt } from '../../../base/json.js'
 import { shortList } from '../../../base/words.js';
 import { BuildError } from '../../../source/build/failure.js';
 import type { SourceFile } from '../../../source/files/source-file.js';
+import { mergeValues } from '../../../source/helm/values.js';
 import type { ChartOrigin, Release, ValuesLayer } from '../model.js';
 import { labelFrom, takeName } from '../names.js';
 import type { Context } from '../read/context.js';
 import { attempt, chartFiles, reasonOf } from '../read/programs.js';
 import { EVERY_CLUSTER, type Target, affinitiesOf, subtract, union } from '../targets.js';
-import { commonValues, isEmpty, mergeValues, withoutOverridden } from '../values.js';
+import { commonValues, isEmpty, withoutOverridden } from '../values.js';
 import { KEEP, ignoreFields, usableRules } from './annotations.js';
 import { copyOf } from './copies.js';
 import { hasCiphertext } from './objects.js';

@@ -1,11 +1,10 @@
 // After a write, the agent gives up its ownership of the fields that others own. Their changes to those fields are
 // then no drift, and their server-side applies get no conflict.
-import type { Manifest } from '../../../api/kubernetes/identity.js';
+import { type Manifest, describeKey } from '../../../api/kubernetes/identity.js';
 import type { Pointer } from '../../../api/kubernetes/ignored-fields.js';
 import { sameJson, valueAt } from '../../../base/json.js';
 import type { LiveObject } from '../../../kube/api.js';
 import { hasStatus } from '../../../kube/errors.js';
-import { describeKey } from '../../describe.js';
 import type { HandlerContext } from '../../handlers/handler.js';
 import { fingerprint, ourFields } from '../../live/fingerprint.js';
 import type { ObjectState } from '../decide-write.js';

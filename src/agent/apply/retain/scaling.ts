@@ -1,11 +1,10 @@
 // Whether someone other than git decides an object's replica count.
-import type { Manifest, ResourceKey } from '../../../api/kubernetes/identity.js';
+import { type Manifest, type ResourceKey, describeKey } from '../../../api/kubernetes/identity.js';
 import { ignoredFieldsOf, isIgnored } from '../../../api/kubernetes/ignored-fields.js';
 import { LABELS } from '../../../api/kubernetes/well-known.js';
 import { numberAt, sameJson, stringAt } from '../../../base/json.js';
 import { builtInScope } from '../../../kinds/scope.js';
 import type { LiveObject } from '../../../kube/api.js';
-import { describeKey } from '../../describe.js';
 import type { ServedObject } from '../../desired/desired-state.js';
 import type { HandlerContext } from '../../handlers/handler.js';
 import { REPLICAS, SCALED_OBJECTS } from '../../live/autoscalers.js';

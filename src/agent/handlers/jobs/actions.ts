@@ -1,11 +1,11 @@
 // The Kubernetes writes that carry out each action that state-machine.ts chooses for a share: this cluster's part of a
 // Job run.
+import { describeKey } from '../../../api/kubernetes/identity.js';
 import type { LiveObject } from '../../../kube/api.js';
 import { type WriteKind, describeTermination } from '../../apply/decide-write.js';
 import { MANAGER } from '../../apply/managers.js';
 import { normalize } from '../../apply/merge/nulls.js';
 import type { ApplyStatus } from '../../apply/results.js';
-import { describeKey } from '../../describe.js';
 import type { ChangePreview } from '../../dry-run/change.js';
 import { terminationOf } from '../../live/observation.js';
 import type { AgentEvent } from '../../report/events.js';

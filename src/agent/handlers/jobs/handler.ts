@@ -1,3 +1,4 @@
+import { describeKey } from '../../../api/kubernetes/identity.js';
 import type { ShareSpec } from '../../../api/protocol/jobs.js';
 import { hasReason, hasStatus } from '../../../kube/errors.js';
 import { normalize } from '../../apply/merge/nulls.js';
@@ -8,7 +9,6 @@ import {
   describeSuspension,
   notApplied,
 } from '../../apply/results.js';
-import { describeKey } from '../../describe.js';
 import { type ServedObject, desiredManifest } from '../../desired/desired-state.js';
 import { describeLaterDecision } from '../../desired/later-decision.js';
 import { DRY_RUN_WRITE, type ChangePreview } from '../../dry-run/change.js';

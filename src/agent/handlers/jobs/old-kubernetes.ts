@@ -1,8 +1,8 @@
 // What the Job protocol needs from Kubernetes. A step that an older cluster cannot take safely is not taken.
+import { describeKey } from '../../../api/kubernetes/identity.js';
 import type { LiveObject } from '../../../kube/api.js';
 import type { Catalog } from '../../../kube/catalog.js';
 import type { ApplyStatus } from '../../apply/results.js';
-import { describeKey } from '../../describe.js';
 import { annotationOf } from './job-state.js';
 import type { ShareReading } from './reading.js';
 

@@ -1,5 +1,5 @@
 import pMap from 'p-map';
-import { type ResourceKey, identityOf } from '../../../api/kubernetes/identity.js';
+import { type ResourceKey, describeKey, identityOf } from '../../../api/kubernetes/identity.js';
 import { FINALIZER } from '../../../api/kubernetes/well-known.js';
 import { type JsonObject, objectAt, objectsAt, stringAt } from '../../../base/json.js';
 import { type KubeApi, type LiveObject, MAX_CONCURRENT_REQUESTS, type ObjectAddress } from '../../../kube/api.js';
@@ -7,7 +7,6 @@ import { PODS } from '../../../kube/builtin-types.js';
 import { hasReason, hasStatus } from '../../../kube/errors.js';
 import { MANAGER } from '../../apply/managers.js';
 import type { AgentDeletionReport } from '../../apply/results.js';
-import { describeKey } from '../../describe.js';
 import { collect } from '../../live/lookups.js';
 import { hasFinalizer, isTerminating } from './job-state.js';
 

@@ -1,5 +1,5 @@
 // What reports, Events and dry runs say about a share that needs no write.
-import type { ResourceKey } from '../../../api/kubernetes/identity.js';
+import { type ResourceKey, describeKey } from '../../../api/kubernetes/identity.js';
 import type { HealthVerdict } from '../../../api/protocol/health-reasons.js';
 import type { ShareReport } from '../../../api/protocol/jobs.js';
 import type { Health } from '../../../api/protocol/report.js';
@@ -7,7 +7,6 @@ import { plural } from '../../../base/words.js';
 import { job as jobHealth } from '../../../kinds/health/workloads.js';
 import { describeTermination } from '../../apply/decide-write.js';
 import type { ApplyResult, ApplyStatus } from '../../apply/results.js';
-import { describeKey } from '../../describe.js';
 import type { ServedObject } from '../../desired/desired-state.js';
 import type { ChangePreview } from '../../dry-run/change.js';
 import { type Observation, observeObject, terminationOf } from '../../live/observation.js';

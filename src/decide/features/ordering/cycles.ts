@@ -1,11 +1,11 @@
 import { type Diagnostic, errorAt, warningAt } from '../../../api/diagnostics.js';
 import { CLI_UTILS_DEPENDS_ON } from '../../../api/kubernetes/depends-on.js';
-import type { ResourceKey } from '../../../api/kubernetes/identity.js';
+import { type ResourceKey, describeKey } from '../../../api/kubernetes/identity.js';
 import { ANNOTATIONS } from '../../../api/kubernetes/well-known.js';
 import { type ClusterSet, clustersOf } from '../../../api/ledger/cluster-set.js';
 import { compareWaves } from '../../../api/protocol/order.js';
 import { ensure, groupBy } from '../../../base/collections.js';
-import { type Need, type OrderNode, describeKey } from './nodes.js';
+import { type Need, type OrderNode } from './nodes.js';
 
 /** A Chart, a wave or a step of a Chart. With a vertex for each, n objects that wait for m others take n + m edges. */
 interface Group {

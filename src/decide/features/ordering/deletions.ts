@@ -1,4 +1,4 @@
-import { type ResourceKey, groupKindOf } from '../../../api/kubernetes/identity.js';
+import { type ResourceKey, describeKey, groupKindOf } from '../../../api/kubernetes/identity.js';
 import { ClusterSet, clustersOf } from '../../../api/ledger/cluster-set.js';
 import type { Ledger } from '../../../api/ledger/ledger.js';
 import { type Wave, chartKeyOf, compareWaves, describeWave } from '../../../api/protocol/order.js';
@@ -13,7 +13,6 @@ import type { PendingChanges } from '../../model/pending-changes.js';
 import type { DeclaredWait } from '../../model/waits.js';
 import { orderingGate, withOldAgents, withSince } from './gate.js';
 import type { OrderGraph, WithOrder } from './graph.js';
-import { describeKey } from './nodes.js';
 import { type KeyedGroup, groupsIn, nextOrdering, presenceIn } from './records.js';
 
 /** The agent orders the deletions that reach it together. This gate covers those that would not. */

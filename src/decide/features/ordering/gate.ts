@@ -1,4 +1,4 @@
-import type { ResourceKey } from '../../../api/kubernetes/identity.js';
+import { type ResourceKey, describeKey } from '../../../api/kubernetes/identity.js';
 import { ClusterSet, clustersOf } from '../../../api/ledger/cluster-set.js';
 import type { Wait } from '../../../api/ledger/ledger.js';
 import { groupBy } from '../../../base/collections.js';
@@ -12,7 +12,7 @@ import type { DeclaredWait } from '../../model/waits.js';
 import type { WorkChange } from '../../model/work-changes.js';
 import { sameRevision } from '../../render/rescale.js';
 import type { WithOrder } from './graph.js';
-import { type OrderNode, describeKey } from './nodes.js';
+import { type OrderNode } from './nodes.js';
 import { type Asker, type Obstacle, Readiness } from './readiness.js';
 
 export const orderingGate = defineGate({

@@ -1,5 +1,5 @@
 import { type Diagnostic, warningAt } from '../../../api/diagnostics.js';
-import type { ResourceKey } from '../../../api/kubernetes/identity.js';
+import { type ResourceKey, describeKey } from '../../../api/kubernetes/identity.js';
 import { type ClusterSet, clustersOf } from '../../../api/ledger/cluster-set.js';
 import type { Run } from '../../../api/protocol/jobs.js';
 import { chartKeyOf } from '../../../api/protocol/order.js';
@@ -12,7 +12,7 @@ import type { ResourcePlacement } from '../../model/placement.js';
 import type { StageResult } from '../../model/stage.js';
 import { type MembersOf, breakCycles } from './cycles.js';
 import { namesIn } from './names.js';
-import { NodeReader, type OrderNode, describeKey } from './nodes.js';
+import { NodeReader, type OrderNode } from './nodes.js';
 import { asksForOrder, partsOf } from './parts.js';
 import { settleWaves } from './waves.js';
 

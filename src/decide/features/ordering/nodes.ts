@@ -1,19 +1,18 @@
 // Reads what each part's annotations ask for.
 import { type Diagnostic, type SourceLocation, errorAt, warningAt } from '../../../api/diagnostics.js';
 import { CLI_UTILS_DEPENDS_ON, splitDependencies, syncWaveOf } from '../../../api/kubernetes/depends-on.js';
-import { ARGO_HOOK, listedIn } from '../../../api/kubernetes/foreign-hooks.js';
+import { ARGO_HOOK, SYNC_PHASES, listedIn } from '../../../api/kubernetes/foreign-hooks.js';
 import {
   type Manifest,
   type ResourceKey,
   describeResource,
   groupKindOf,
-  identityOf,
   keyOfManifest,
   refOf,
 } from '../../../api/kubernetes/identity.js';
 import { ANNOTATIONS } from '../../../api/kubernetes/well-known.js';
 import type { ClusterSet } from '../../../api/ledger/cluster-set.js';
-import { SYNC_PHASES, type Wave, chartKeyOf } from '../../../api/protocol/order.js';
+import { type Wave, chartKeyOf } from '../../../api/protocol/order.js';
 import { HELM_HOOK, chartOf, isHookRun } from '../../../api/source/chart.js';
 import type { ChartOrder, Source, Template } from '../../../api/source/source.js';
 import { unitOf } from '../../../api/source/unit.js';
@@ -44,8 +43,6 @@ export interface OrderNode extends Part {
   /** The message of an error in its `gitmada.io/depends-on`. Its changes are then held. */
   problem?: string;
 }
-
-export const describeKey = (key: ResourceKey): string => describeResource(identityOf(key));
 
 /** By key, the hooks that are no Jobs and the CRDs of `crds/`. The Hook gate releases these in steps of their own. */
 const helmStepsIn = cachedPerObject(({ templates }: Source) => {

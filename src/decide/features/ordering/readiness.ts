@@ -1,5 +1,5 @@
 // Whether a dependency is healthy, as far as the hub can tell from the reports.
-import type { ResourceKey } from '../../../api/kubernetes/identity.js';
+import { type ResourceKey, describeKey } from '../../../api/kubernetes/identity.js';
 import { ClusterSet, clustersOf } from '../../../api/ledger/cluster-set.js';
 import { type ReleasedGroup, type Wait, objectKeyOf } from '../../../api/ledger/ledger.js';
 import { hasFailedAsDependency, healthStateOf } from '../../../api/protocol/health-state.js';
@@ -14,7 +14,6 @@ import { triggersOfWork } from '../../model/restarts.js';
 import { changesBetween } from '../../model/work-changes.js';
 import { sameRevision } from '../../render/rescale.js';
 import type { OrderGraph } from './graph.js';
-import { describeKey } from './nodes.js';
 import { stallsOf } from './parts.js';
 
 export interface Obstacle {

@@ -2,13 +2,13 @@
 // before the objects that use them.
 import { type Diagnostic, warningAt } from '../../../api/diagnostics.js';
 import { syncWaveOf } from '../../../api/kubernetes/depends-on.js';
-import { type ResourceKey, groupKindOf, keyOf } from '../../../api/kubernetes/identity.js';
+import { type ResourceKey, describeKey, groupKindOf, keyOf } from '../../../api/kubernetes/identity.js';
 import { type Wave, compareWaves, describeWave } from '../../../api/protocol/order.js';
 import { groupBy } from '../../../base/collections.js';
 import { dependencies } from '../../../kinds/dependencies.js';
 import { definedKind } from '../../../kinds/scope.js';
 import { cachedPerObject } from '../../model/derived.js';
-import { type OrderNode, describeKey } from './nodes.js';
+import { type OrderNode } from './nodes.js';
 
 type NodesByKey = ReadonlyMap<ResourceKey, readonly OrderNode[]>;
 

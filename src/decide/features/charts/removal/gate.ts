@@ -5,6 +5,7 @@ import { isCauseReason } from '../../../../api/protocol/cause-reasons.js';
 import { healthStateOf } from '../../../../api/protocol/health-state.js';
 import { workReasonInfo } from '../../../../api/protocol/reasons.js';
 import type { WorkReport } from '../../../../api/protocol/report.js';
+import { chartRef } from '../../../../api/source/chart.js';
 import { groupBy } from '../../../../base/collections.js';
 import { compareText } from '../../../../base/json.js';
 import { deletionApprovalGate } from '../../../gates/deletion-approval.js';
@@ -19,7 +20,7 @@ import type { HookStep } from '../hook-plan.js';
 import type { WithHookPlans } from '../planned-hooks.js';
 import { SKIP_HOOKS } from './plan.js';
 import { type Obstacle, RANK, ReleaseState, objectsByChart } from './release-state.js';
-import { type ChartDeleteHooks, type InstalledHooks, type Removal, chartRef, groupIdOf } from './section.js';
+import { type ChartDeleteHooks, type InstalledHooks, type Removal, groupIdOf } from './section.js';
 
 export const removalGate = defineGate({
   name: hookGate.name,

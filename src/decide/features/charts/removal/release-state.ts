@@ -4,7 +4,7 @@ import { type ResourceKey, groupKindOf, identityOf } from '../../../../api/kuber
 import { keepMarkOf } from '../../../../api/kubernetes/keep-marks.js';
 import { ClusterSet, clustersOf } from '../../../../api/ledger/cluster-set.js';
 import type { ReleasedGroup } from '../../../../api/ledger/ledger.js';
-import { chartOf, isDeleteHook, isHelmHook, isHookRun, recordNameOf } from '../../../../api/source/chart.js';
+import { chartOf, chartRef, isDeleteHook, isHelmHook, isHookRun, recordNameOf } from '../../../../api/source/chart.js';
 import type { Source } from '../../../../api/source/source.js';
 import { ensure } from '../../../../base/collections.js';
 import { ReferenceIndex } from '../../../gates/reference-index.js';
@@ -16,7 +16,6 @@ import type { PendingChanges } from '../../../model/pending-changes.js';
 import { changesBetween } from '../../../model/work-changes.js';
 import { sameRevision } from '../../../render/rescale.js';
 import { sharedOn, userOf, worksOf } from '../users.js';
-import { chartRef } from './section.js';
 
 /** A resource that a Chart has, or is to have, on some clusters. The Jobs of hooks are left out. */
 export interface ReleaseObject {

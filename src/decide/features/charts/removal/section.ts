@@ -1,11 +1,10 @@
 // A removed Chart is no longer in the source when its delete hooks are due, so the ledger keeps them, as a Helm release
 // record does.
 import { z } from 'zod';
-import { type ResourceKey, type ResourceRef, keyOf } from '../../../../api/kubernetes/identity.js';
-import { API_VERSIONS } from '../../../../api/kubernetes/well-known.js';
-import { ClusterSet } from '../../../../api/ledger/cluster-set.js';
+import { type ResourceKey, keyOf } from '../../../../api/kubernetes/identity.js';
+import type { ClusterSet } from '../../../../api/ledger/cluster-set.js';
 import type { Ledger } from '../../../../api/ledger/ledger.js';
-import { DELETE_EVENTS, type Hook } from '../../../../api/source/chart.js';
+import { DELETE_EVENTS, type Hook, chartRef } from '../../../../api/source/chart.js';
 import type { PolicyRef } from '../../../../api/source/policy.js';
 import { canonicalJson, digestCached } from '../../../../base/json.js';
 import { stringifyYaml } from '../../../../base/yaml/index.js';
@@ -53,11 +52,6 @@ declare module '../../../../api/ledger/ledger.js' {
   }
 }
 
-export function chartRef(chart: string): ResourceRef {
-  const [namespace, name = ''] = chart.split('/');
-  return { apiVersion: API_VERSIONS.gitmada, kind: 'Chart', namespace, name };
-}
-
 /** Equal for groups that differ only in their clusters. */
 export const groupIdOf = ({ release, hooks, removal }: InstalledHooks): string =>
   canonicalJson([release, digestCached(hooks), removal ?? null]);
@@ -73,7 +67,7 @@ const chartSchema: z.ZodType<ChartDeleteHooks> = z.object({
   chart: z.string(),
   groups: z.array(
     z.object({
-      clusters: z.array(z.string()).transform((names) => ClusterSet.of(names)),
+      clusters: stored.clusterNames,
       release: z.string(),
       hooks: z.array(hookSchema),
       removal: z

@@ -1,4 +1,4 @@
-import { ARGO_HOOK, syncPhasesOf } from '../../../../api/kubernetes/foreign-hooks.js';
+import { ARGO_HOOK, type SyncPhase, syncPhasesOf } from '../../../../api/kubernetes/foreign-hooks.js';
 import { type Manifest, type ResourceKey, describeResource, refOf } from '../../../../api/kubernetes/identity.js';
 import { ANNOTATIONS } from '../../../../api/kubernetes/well-known.js';
 import { type ClusterSet, clustersOf } from '../../../../api/ledger/cluster-set.js';
@@ -26,7 +26,7 @@ interface SyncInputs extends Pick<ObservedClusters, 'fleet' | 'reports'> {
 export interface SyncJob extends NonNullable<HookStep['job']> {
   readonly template: Template;
   readonly clusters: ClusterSet;
-  readonly phase: string;
+  readonly phase: SyncPhase;
   readonly description: string;
 }
 
@@ -111,7 +111,7 @@ function jobsOf({ job, variant, states }: PlannedSyncHook, unit: SyncUnit, input
 }
 
 /** A hook of several phases runs once in each. */
-function inPhase(job: Manifest, phase: string): Manifest {
+function inPhase(job: Manifest, phase: SyncPhase): Manifest {
   return { ...job, metadata: { ...job.metadata, annotations: { ...job.metadata.annotations, [ARGO_HOOK]: phase } } };
 }
 

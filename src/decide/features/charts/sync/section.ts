@@ -63,7 +63,7 @@ const schema: z.ZodType<HookSyncs> = z.object({
   key: z.string(),
   states: z.array(
     z.object({
-      clusters: z.array(z.string()).transform((names) => ClusterSet.of(names)),
+      clusters: stored.clusterNames,
       revision: z.string(),
       hook: z.string(),
       token: stored.text,
