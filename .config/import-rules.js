@@ -21,7 +21,7 @@ const storedForms = [
 ].map((name) => `state/${name}.ts`);
 const reading = [...model, 'runtime', 'crypto', 'scheduler', 'overrides', 'decide', 'source', 'net', 'git', 'state'];
 const views = [...reading, 'fleet', 'status'];
-const daemons = [...views, 'review', 'forge', 'secrets', 'hub', 'kube', 'agent'];
+const daemons = [...views, 'review', 'forge', 'secrets', 'gateway', 'hub', 'kube', 'agent'];
 
 /** What each folder of src/ may import: other folders, or single files. */
 const MAY_IMPORT = {
@@ -44,7 +44,8 @@ const MAY_IMPORT = {
   review: views,
   forge: [...views, 'review'],
   notify: [...views, 'secrets'],
-  hub: [...views, 'forge', 'secrets'],
+  gateway: [...reading, 'fleet', 'kube'],
+  hub: [...views, 'forge', 'secrets', 'gateway'],
   agent: [...model, 'runtime', 'crypto', 'net', 'git', 'kube', 'state'],
   admin: [...daemons, 'notify'],
   ui: [...views, 'review', 'notify/failures.ts'],

@@ -1,4 +1,6 @@
 export const LEDGER_REF = 'refs/heads/gitmada/ledger';
+/** The work and status commits of the clusters that use the gateway. */
+export const STATE_REF = 'refs/heads/gitmada/state';
 export const WORK_REFS = 'refs/heads/gitmada/work/';
 export const STATUS_REFS = 'refs/heads/gitmada/status/';
 /** Heartbeats are not under refs/heads/, so that they stay out of a forge's branch list and activity feed. */

@@ -23,9 +23,27 @@ export function agentKeysOf({ annotations }: Cluster): string[] | undefined {
   return parseAgentKeys(annotations[ANNOTATIONS.agentKeys] ?? '');
 }
 
+/**
+ * Stands for the hub's gateway wherever a state repository's URL is expected, the ledger included. The gateway's own URL
+ * is not used, so that a change of that URL moves no cluster.
+ */
+export const GATEWAY_REPO = 'gateway';
+
 /** The repository of a cluster's work, status and heartbeat refs. Undefined means the source repository. */
-export function stateRepoOf({ annotations }: Cluster, { stateRepo }: FleetSettings): string | undefined {
-  return annotations[ANNOTATIONS.stateRepo] ?? stateRepo;
+export function stateRepoOf({ annotations }: Cluster, { stateRepo, gateway }: FleetSettings): string | undefined {
+  const named = annotations[ANNOTATIONS.stateRepo];
+  if (gateway === undefined) return named ?? stateRepo;
+  return named === undefined || withoutSlash(named) === withoutSlash(gateway) ? GATEWAY_REPO : named;
+}
+
+const withoutSlash = (url: string): string => (url.endsWith('/') ? url.slice(0, -1) : url);
+
+/** What is wrong with a gateway's URL, if anything. The caller puts the field's name in front of the text. */
+export function gatewayProblem(url: string): string | undefined {
+  if (/^https?:\/\/[^/]*@/i.test(url))
+    return 'must not hold a credential. Remove it from the URL: agents sign in with their signing keys.';
+  const isAddress = url.length <= 2000 && /^https?:\/\/[^\s/?#][^\s?#]*$/i.test(url) && URL.canParse(url);
+  return isAddress ? undefined : 'must be an https URL without a query, such as https://gateway.example.com.';
 }
 
 /** What is wrong with a state repository's URL, if anything. The caller puts the field's name in front of the text. */

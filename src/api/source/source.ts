@@ -82,6 +82,8 @@ export interface FleetSettings {
   readonly deletionBudget: { readonly percent: number; readonly minimum: number };
   /** The repository of the work, status and heartbeat refs. Absent means the repository that holds the source. */
   readonly stateRepo?: string;
+  /** The public URL of the hub's gateway, which replaces `stateRepo`. */
+  readonly gateway?: string;
   /** How many pushes a minute each repository can take. Absent means the default for the git host. */
   readonly pushesPerMinute?: number;
   /** How long the run of a removed Job is remembered. Absent means forever. */

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { stateRepoProblem } from '../../protocol/cluster-access.js';
+import { gatewayProblem, stateRepoProblem } from '../../protocol/cluster-access.js';
 import { DEFAULT_FLEET_SETTINGS, type FleetSettings } from '../source.js';
 import { sourcePath } from './chart.js';
 import { type Locate, type Unlocated, fields, rule } from './check.js';
@@ -9,6 +9,14 @@ import { clusterAffinity } from './selectors.js';
 import { duration } from './times.js';
 
 const { deletionBudget } = DEFAULT_FLEET_SETTINGS;
+
+const address = (problemWith: (url: string) => string | undefined): z.ZodString =>
+  z.string().check(
+    rule((url, reject) => {
+      const problem = problemWith(url);
+      if (problem) reject([], problem);
+    }),
+  );
 
 const spec = fields({
   deletionBudget: fields({
@@ -46,14 +54,12 @@ const spec = fields({
   moveGracePeriod: duration
     .optional()
     .describe('How long old replicas wait for their replacements to become healthy. Defaults to `10m`.'),
-  stateRepo: z
-    .string()
-    .check(
-      rule((url, reject) => {
-        const problem = stateRepoProblem(url);
-        if (problem) reject([], problem);
-      }),
-    )
+  gateway: address(gatewayProblem)
+    .optional()
+    .describe(
+      "The public URL of the hub's gateway. It is the state repository of every Cluster that names no other, in place of `stateRepo`.",
+    ),
+  stateRepo: address(stateRepoProblem)
     .optional()
     .describe(
       'The URL of a separate repository for work, status and heartbeat refs. Defaults to the source repository.',
