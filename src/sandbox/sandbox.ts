@@ -3,12 +3,14 @@ import { mkdir, rm } from 'node:fs/promises';
 import { availableParallelism } from 'node:os';
 import { join, resolve } from 'node:path';
 import pMap from 'p-map';
+import { API_VERSIONS } from '../api/kubernetes/well-known.js';
 import { stringifyYaml } from '../base/yaml/index.js';
 import { builtScript } from './built-script.js';
 import { type GitServer, startGitServer } from './git-server.js';
 import { type SandboxKeys, issueKeys } from './keys.js';
 import { type MemberCluster, type MemberOptions, startMember } from './member.js';
 import { type Nodes, resolveNodes } from './nodes.js';
+import { reservePorts } from './ports.js';
 import { type Daemon, environmentWithout, startDaemon } from './process.js';
 import { type Programs, findPrograms } from './programs.js';
 import { cloneWorkingCopy } from './working-copy.js';
@@ -30,6 +32,8 @@ export interface SandboxOptions {
   readonly start?: { readonly hub?: boolean; readonly agents?: boolean };
   /** Whether the hub and each agent get a signing key and an age key. Default true. */
   readonly keys?: boolean;
+  /** Whether the hub serves a gateway, which `fleet.yaml` names. The agents then get no git token. Needs `keys`. */
+  readonly gateway?: boolean;
   /** The paths of etcd and the Kubernetes programs. Default: the result of `findPrograms`. */
   readonly programs?: Programs;
   /** Provides each member's control plane. By default a new one is started. */
@@ -50,12 +54,19 @@ export interface SandboxRepository {
   readonly cloneUrl: string;
 }
 
+export interface SandboxGateway {
+  readonly url: string;
+  /** Reserved until the sandbox stops, so that a hub that was killed can be started on it again. */
+  readonly port: number;
+}
+
 /** A fleet on loopback: members, a git server, a hub and an agent per member. */
 export interface Sandbox {
   readonly dir: string;
   readonly repo: SandboxRepository;
   readonly git: GitServer;
   readonly keys: SandboxKeys | undefined;
+  readonly gateway: SandboxGateway | undefined;
   readonly members: MemberCluster[];
   member(name: string): MemberCluster;
   /** The hub that was started last, whether or not it is still running. */
@@ -74,6 +85,8 @@ export const MAX_MEMBERS = 100;
 /** Resolves when the members are ready and the hub and agents are spawned. It does not wait for a first reconcile. */
 export async function startSandbox(options: SandboxOptions): Promise<Sandbox> {
   checkMembers(options.members);
+  if (options.gateway && options.keys === false)
+    throw new Error('A sandbox with a gateway needs keys, because agents sign in with them.');
   const { interval = '1s', start = {}, gitServer = startGitServer, onProgress } = options;
   const dir = resolve(options.dir);
   const programs = options.programs ?? (await findPrograms({ onProgress }));
@@ -81,12 +94,14 @@ export async function startSandbox(options: SandboxOptions): Promise<Sandbox> {
 
   const token = randomBytes(16).toString('hex');
   const git = await gitServer({ root: join(dir, 'git'), token });
+  let gateway: ReservedGateway | undefined;
   const members = new Map<string, MemberCluster>();
   const daemons: { readonly role: string; readonly daemon: Daemon }[] = [];
   let stopped: Promise<void> | undefined;
   const stopAll = async (): Promise<void> => {
     await Promise.all(daemons.map(({ daemon }) => daemon.stop('SIGKILL')));
     await Promise.all([git.stop(), ...[...members.values()].map((member) => member.stop())]);
+    gateway?.release();
   };
 
   const member = (name: string): MemberCluster => {
@@ -103,7 +118,7 @@ export async function startSandbox(options: SandboxOptions): Promise<Sandbox> {
     const daemon = startDaemon(process.execPath, [builtScript('cli/main.js'), ...args], {
       logFile: join(dir, 'logs', earlier === 0 ? `${role}.log` : `${role}.${earlier + 1}.log`),
       // The user's GITMADA_* variables are left out, because they point at the user's real fleet.
-      env: { ...environmentWithout('GITMADA_'), GITMADA_TOKEN: token, ...env },
+      env: { ...environmentWithout('GITMADA_'), ...env },
     });
     daemons.push({ role, daemon });
     return daemon;
@@ -112,25 +127,33 @@ export async function startSandbox(options: SandboxOptions): Promise<Sandbox> {
   try {
     const names = options.members.map(({ name }) => name);
     const keys = options.keys === false ? undefined : await issueKeys(join(dir, 'keys'), names);
-    const repo = await createFleetRepository(git, token, join(dir, 'git', 'seed'), clusterFiles(options.members, keys));
+    if (options.gateway) gateway = await reserveGateway();
+    const files = { ...clusterFiles(options.members, keys), ...fleetFile(gateway) };
+    const repo = await createFleetRepository(git, token, join(dir, 'git', 'seed'), files);
     await startMembers({ ...options, dir }, programs, members);
-    const common = ['--repo', repo.url, '--interval', interval];
+    const login = { GITMADA_TOKEN: token };
     const sandbox: Sandbox = {
       dir,
       repo,
       git,
       keys,
+      gateway,
       members: names.map(member),
       member,
       get hub() {
         return latest('hub');
       },
       agent: (name) => latest(`agent-${name}`),
-      startHub: (args = [], env) => spawnRole('hub', ['hub', ...common, ...(keys?.hub.flags ?? []), ...args], env),
+      startHub(args = [], env) {
+        const own = ['--repo', repo.url, '--interval', interval, ...(keys?.hub.flags ?? [])];
+        if (gateway) own.push('--gateway', `127.0.0.1:${gateway.port}`);
+        return spawnRole('hub', ['hub', ...own, ...args], { ...login, ...env });
+      },
       startAgent(name, args = [], env) {
-        const own = ['--kubeconfig', member(name).agentKubeconfig, '--state-dir', join(dir, 'agents', name)];
+        const own = ['--repo', (gateway ?? repo).url, '--interval', interval, '--cluster', name];
+        own.push('--kubeconfig', member(name).agentKubeconfig, '--state-dir', join(dir, 'agents', name));
         own.push(...(keys?.agents.get(name)?.flags ?? []));
-        return spawnRole(`agent-${name}`, ['agent', ...common, '--cluster', name, ...own, ...args], env);
+        return spawnRole(`agent-${name}`, ['agent', ...own, ...args], { ...(!gateway && login), ...env });
       },
       stop: () => (stopped ??= stopAll()),
     };
@@ -141,6 +164,16 @@ export async function startSandbox(options: SandboxOptions): Promise<Sandbox> {
     await stopAll();
     throw error;
   }
+}
+
+interface ReservedGateway extends SandboxGateway {
+  release(): void;
+}
+
+async function reserveGateway(): Promise<ReservedGateway> {
+  const ports = await reservePorts();
+  const port = ports.apiServer;
+  return { url: `http://127.0.0.1:${port}`, port, release: () => ports.release() };
 }
 
 function checkMembers(members: readonly SandboxMember[]): void {
@@ -190,6 +223,12 @@ async function createFleetRepository(
   await copy.commit('Add the clusters', files);
   await rm(scratch, { recursive: true });
   return { url, path, token, cloneUrl };
+}
+
+function fleetFile(gateway: SandboxGateway | undefined): Record<string, string> {
+  if (!gateway) return {};
+  const fleet = { apiVersion: API_VERSIONS.gitmada, kind: 'Fleet', metadata: { name: 'fleet' } };
+  return { 'fleet.yaml': stringifyYaml({ ...fleet, spec: { gateway: gateway.url } }) };
 }
 
 function clusterFiles(members: readonly SandboxMember[], keys: SandboxKeys | undefined): Record<string, string> {

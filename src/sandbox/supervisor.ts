@@ -3,17 +3,19 @@ import { once } from 'node:events';
 import { closeSync, openSync } from 'node:fs';
 import { Socket } from 'node:net';
 import { join } from 'node:path';
-import { STATUS_REFS } from '../state/refs.js';
+import { FleetReader } from '../fleet/fleet-reader.js';
+import { openRemote } from '../git/open.js';
 import { builtScript } from './built-script.js';
 import { SUPERVISOR_LOG, clearDirectory } from './directory.js';
-import { type Daemon, environmentWithout, run, waitUntilReady } from './process.js';
+import { type Daemon, waitUntilReady } from './process.js';
 import { type Sandbox, type SandboxOptions, type SandboxRepository, startSandbox } from './sandbox.js';
 
-export type SupervisorPlan = Pick<SandboxOptions, 'dir' | 'members' | 'keys' | 'programs'>;
+export type SupervisorPlan = Pick<SandboxOptions, 'dir' | 'members' | 'keys' | 'gateway' | 'programs'>;
 
 /** The addresses and credentials that `sandbox up` prints. */
 export interface SandboxAccess {
   readonly repo: SandboxRepository;
+  readonly gatewayUrl?: string;
   /** The public key that SOPS files are encrypted to. */
   readonly hubRecipient?: string;
   readonly members: readonly { readonly name: string; readonly kubeconfig: string }[];
@@ -49,7 +51,12 @@ export async function supervise(
     await waitForReports(sandbox, signal);
     if (signal.aborted) return;
     const members = sandbox.members.map(({ name, kubeconfig }) => ({ name, kubeconfig }));
-    onReady({ repo: sandbox.repo, hubRecipient: sandbox.keys?.hub.recipient, members });
+    onReady({
+      repo: sandbox.repo,
+      gatewayUrl: sandbox.gateway?.url,
+      hubRecipient: sandbox.keys?.hub.recipient,
+      members,
+    });
     await once(signal, 'abort');
   } catch (error) {
     if (!signal.aborted) throw error;
@@ -95,13 +102,14 @@ export function superviseDetached(plan: SupervisorPlan, control: number, events:
   });
 }
 
-/** Waits until every agent has pushed its status branch, which shows that the hub, git and the agents all work. */
+/** Waits until every agent's report is in git, which shows that the hub, git and the agents all work. */
 async function waitForReports(sandbox: Sandbox, signal: AbortSignal): Promise<void> {
   const names = sandbox.members.map(({ name }) => name);
   const daemons = [['The hub', sandbox.hub], ...names.map((name) => [`The agent of ${name}`, sandbox.agent(name)])];
-  const listRefs = ['--git-dir', sandbox.repo.path, 'for-each-ref', '--format=%(refname)'];
+  const reader = new FleetReader(openRemote(sandbox.repo.path));
   await waitUntilReady(Object.fromEntries(daemons) as Record<string, Daemon>, async () => {
-    const refs = (await run('git', listRefs, { env: environmentWithout('GIT_') })).split('\n');
-    return signal.aborted || names.every((name) => refs.includes(STATUS_REFS + name));
+    if (signal.aborted) return true;
+    const { reports } = await reader.read();
+    return names.every((name) => reports.has(name));
   });
 }

@@ -31,7 +31,8 @@ export class LiveFleet {
         members: members.map((member) => (typeof member === 'string' ? { name: member } : member)),
         interval: '400ms',
         // No keys by default, because most tests write their own Clusters, and tests of keys generate their own.
-        keys: false,
+        // Agents cannot sign in to a gateway without keys.
+        keys: options.gateway ?? false,
         controlPlane: leaseControlPlane,
         gitServer: startCachedGitServer,
         ...options,

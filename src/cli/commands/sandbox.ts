@@ -19,6 +19,7 @@ export interface SandboxUpOptions {
   readonly cpu: string;
   readonly memory: string;
   readonly withoutKeys?: boolean;
+  readonly gateway?: boolean;
   readonly foreground?: boolean;
 }
 
@@ -40,10 +41,14 @@ export async function sandboxUp(options: SandboxUpOptions): Promise<void> {
     if (options.foreground) say('Press Ctrl-C to stop the sandbox and remove it.');
   };
   const start = options.foreground ? supervise : superviseDetached;
-  await start({ dir, members, keys: !options.withoutKeys, programs }, await claimDirectory(dir), {
-    onProgress: say,
-    onReady,
-  });
+  await start(
+    { dir, members, keys: !options.withoutKeys, gateway: options.gateway, programs },
+    await claimDirectory(dir),
+    {
+      onProgress: say,
+      onReady,
+    },
+  );
 }
 
 export async function sandboxDown(options: { readonly dir: string }): Promise<void> {
@@ -76,13 +81,13 @@ async function requireEmpty(dir: string): Promise<void> {
   if (refusal) throw new Error(refusal);
 }
 
-function describe({ repo, hubRecipient, members }: SandboxAccess, dir: string, kubectl: string): string {
+function describe({ repo, gatewayUrl, hubRecipient, members }: SandboxAccess, dir: string, kubectl: string): string {
   const kubeconfig = members[0]?.kubeconfig ?? '';
   const keys = hubRecipient ? `Keys: ${join(dir, 'keys')}\nThe hub's age recipient, for SOPS: ${hubRecipient}\n` : '';
   return `The sandbox is up.
 
 Clone URL: ${repo.cloneUrl}
-Kubeconfigs:
+${gatewayUrl ? `Gateway: ${gatewayUrl}\n` : ''}Kubeconfigs:
 ${members.map((member) => `  ${member.name}: ${member.kubeconfig}`).join('\n')}
 ${keys}Logs: ${join(dir, 'logs')}
 

@@ -15,10 +15,11 @@ export function defineSandbox(program: Command): void {
       countFlag('--nodes <count>', 'simulated nodes in each', 1),
       flag('--cpu <quantity>', 'CPU of each node').default('8'),
       flag('--memory <quantity>', 'memory of each node').default('32Gi'),
+      flag('--gateway', "have the agents use the hub's gateway, and give them no git token").conflicts('withoutKeys'),
       flag('--without-keys', 'sign nothing, and seal no Secret'),
       flag('--foreground', 'run until Ctrl-C'),
     ],
-    examples: ['sandbox up', 'sandbox up --members 3 --nodes 2 --cpu 4'],
+    examples: ['sandbox up', 'sandbox up --gateway', 'sandbox up --members 3 --nodes 2 --cpu 4'],
   }).action(async (flags: SandboxUpOptions) => (await import('../commands/sandbox.js')).sandboxUp(flags));
   define(sandbox, {
     usage: 'down',
