@@ -32,7 +32,11 @@ function objectsOf(store: ObjectStore, known: readonly Oid[]): ReadonlySet<Oid> 
  * Finds the objects that the remote lacks. Each commit is compared with the commit that it replaces or, on a new
  * branch, with the first commit of the push, and only the differences are walked.
  */
-export function planPack(store: ObjectStore, { updates, known = [] }: PushRequest): PackPlan {
+export function planPack(
+  store: ObjectStore,
+  { updates, known = [] }: PushRequest,
+  { withParents = true } = {},
+): PackPlan {
   const objects = new Map<Oid, GitObject>();
   const borrowed = new Map<Oid, GitObject>();
   const bases = new Map<Oid, Oid>();
@@ -87,7 +91,7 @@ export function planPack(store: ObjectStore, { updates, known = [] }: PushReques
       const { tree, parents } = store.readCommit(commit);
       addTree(tree, similar === undefined ? undefined : ifStored(store.readCommit(similar).tree, 'tree'));
       first ??= commit;
-      commits.push(...parents.filter((parent) => store.has(parent)));
+      if (withParents) commits.push(...parents.filter((parent) => store.has(parent)));
     }
   }
   return { objects, bases, borrowed };

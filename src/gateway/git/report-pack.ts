@@ -1,0 +1,93 @@
+// Checks what an agent pushes. Its trees end up in `gitmada/state`, so anything that a git host might refuse, or that
+// another cluster owns, must be kept out here.
+import { GitError } from '../../git/errors.js';
+import { formatMib } from '../../git/limits.js';
+import { ObjectStore } from '../../git/object-store.js';
+import {
+  type GitObject,
+  type ObjectType,
+  type Oid,
+  TREE_MODE,
+  decodeCommit,
+  decodeTree,
+  encodeTree,
+} from '../../git/objects/codec.js';
+import { HEADER_BYTES } from '../../git/pack/format.js';
+import { readPack } from '../../git/pack/reader.js';
+
+/** A report has at most 59 files and folders, and one about 1,000 Works takes about 0.3 MiB. */
+export const REPORT_LIMITS = {
+  bytes: 16 * 2 ** 20,
+  entries: 128,
+  depth: 2,
+  commitBytes: 8192,
+  treeBytes: 16_384,
+} as const;
+
+/** No name that means something to git, such as `.gitmodules`, or that a file system reads as another. */
+const SAFE_NAME = /^[a-z\d][a-z\d.-]{0,63}$/;
+
+/** Why a push is refused. */
+export class BadReport extends Error {
+  override readonly name = 'BadReport';
+}
+
+/**
+ * Returns the commit `to` and everything under it. Each object must come from the pack, or from `previous`, the cluster's
+ * current status commit. The same goes for delta bases. Otherwise an agent that knew the id of another cluster's file
+ * could put that in its report, and fetch it. Throws BadReport.
+ */
+export function readReportPack(
+  pack: Buffer,
+  to: Oid,
+  store: ObjectStore,
+  previous: Oid | undefined,
+): Map<Oid, GitObject> {
+  // An entry costs far more to read than its few bytes suggest. Deltas, the commit and the root are on top of the files.
+  if (pack.length >= HEADER_BYTES && pack.readUInt32BE(8) > 2 * REPORT_LIMITS.entries)
+    throw new BadReport(`the push has more than ${2 * REPORT_LIMITS.entries} objects`);
+  const own = new ObjectStore();
+  for (const oid of store.reachable(previous === undefined ? [] : [previous])) own.adopt(oid, store.read(oid));
+  try {
+    // A delta counts once as itself, and once as the object that it makes.
+    const pushed = readPack(pack, own, { limit: 2 * REPORT_LIMITS.bytes, used: 0 });
+    return collect(to, (oid) => pushed.get(oid) ?? (own.has(oid) ? own.read(oid) : undefined));
+  } catch (error) {
+    if (!(error instanceof GitError)) throw error;
+    throw error.reason === 'TooLarge' ? tooLarge() : new BadReport('unpacker error: the pack is damaged or incomplete');
+  }
+}
+
+const tooLarge = (): BadReport =>
+  new BadReport(`the report is larger than ${formatMib(REPORT_LIMITS.bytes)}. Place fewer resources on this cluster`);
+
+function collect(commit: Oid, find: (oid: Oid) => GitObject | undefined): Map<Oid, GitObject> {
+  const objects = new Map<Oid, GitObject>();
+  let [bytes, entryCount] = [0, 0];
+  const take = (oid: Oid, type: ObjectType, maxBytes = Infinity): Buffer => {
+    const object = find(oid);
+    if (object?.type !== type) throw new BadReport(`unpacker error: the push lacks the ${type} ${oid}`);
+    if (object.data.length > maxBytes) throw new BadReport(`a ${type} of the report is over ${maxBytes} bytes`);
+    // A file that is listed twice counts twice, since the hub parses it twice.
+    if ((bytes += object.data.length) > REPORT_LIMITS.bytes) throw tooLarge();
+    objects.set(oid, object);
+    return object.data;
+  };
+  const takeTree = (oid: Oid, depth: number): void => {
+    const data = take(oid, 'tree', REPORT_LIMITS.treeBytes);
+    const entries = decodeTree(data);
+    if (depth > REPORT_LIMITS.depth || (entryCount += entries.length) > REPORT_LIMITS.entries)
+      throw new BadReport(`the report has over ${REPORT_LIMITS.entries} files, or over ${REPORT_LIMITS.depth} levels`);
+    const isPlain = entries.every(
+      ({ name, mode }) => SAFE_NAME.test(name) && (mode === '100644' || mode === TREE_MODE),
+    );
+    if (!isPlain || !encodeTree(entries).equals(data))
+      throw new BadReport('the report may hold only folders and regular files, sorted, with plain lower-case names');
+    for (const { mode, oid: child } of entries) {
+      if (mode === TREE_MODE) takeTree(child, depth + 1);
+      else take(child, 'blob');
+    }
+  };
+  takeTree(decodeCommit(take(commit, 'commit', REPORT_LIMITS.commitBytes)).tree, 1);
+  return objects;
+}
