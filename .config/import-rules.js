@@ -23,7 +23,7 @@ const reading = [...model, 'runtime', 'crypto', 'scheduler', 'overrides', 'decid
 const views = [...reading, 'fleet', 'status'];
 const daemons = [...views, 'review', 'forge', 'secrets', 'gateway', 'hub', 'kube', 'agent'];
 
-/** What each folder of src/ may import: other folders, or single files. */
+/** What each folder of src/ may import: other folders, their subfolders, or single files. */
 const MAY_IMPORT = {
   base: [],
   api: ['base'],
@@ -46,7 +46,7 @@ const MAY_IMPORT = {
   notify: [...views, 'secrets'],
   gateway: [...reading, 'fleet', 'kube'],
   hub: [...views, 'forge', 'secrets', 'gateway'],
-  agent: [...model, 'runtime', 'crypto', 'net', 'git', 'kube', 'state'],
+  agent: [...model, 'runtime', 'crypto', 'net', 'git', 'kube', 'state', 'gateway/protocol'],
   admin: [...daemons, 'notify'],
   ui: [...views, 'review', 'notify/failures.ts'],
   sandbox: [...daemons, 'admin'],
@@ -123,7 +123,7 @@ export const rules = {
   layers: ruleOf((from, to) => {
     const allowed = MAY_IMPORT[folderOf(from)];
     if (!allowed) return `Add ${folderOf(from)}/ to MAY_IMPORT in .config/import-rules.js.`;
-    if (!isOurs(to) || [folderOf(from), ...allowed].some((each) => each === to || each === folderOf(to))) return;
+    if (!isOurs(to) || [folderOf(from), ...allowed].some((each) => each === to || to.startsWith(`${each}/`))) return;
     return `${folderOf(from)}/ may not import ${to}. See MAY_IMPORT in .config/import-rules.js.`;
   }),
 

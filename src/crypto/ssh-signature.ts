@@ -4,19 +4,19 @@ import { KeyError, WireReader, armor, strings, uint32, unarmor } from './ssh-wir
 
 const LABEL = 'SSH SIGNATURE';
 const MAGIC = Buffer.from('SSHSIG');
-/** SSHSIG signs this namespace too, so that a signature made for another purpose cannot be reused for a commit. */
-const NAMESPACE = 'git';
+/** SSHSIG signs a namespace too, so that a signature made for another purpose cannot be reused for a commit. */
+const COMMITS = 'git';
 
-function signedData(payload: Uint8Array, hash: string): Buffer {
-  return Buffer.concat([MAGIC, strings(NAMESPACE, '', hash, createHash(hash).update(payload).digest())]);
+function signedData(payload: Uint8Array, hash: string, namespace: string): Buffer {
+  return Buffer.concat([MAGIC, strings(namespace, '', hash, createHash(hash).update(payload).digest())]);
 }
 
 /** Signs in OpenSSH's SSHSIG format, which `git verify-commit` can check. */
-export function signPayload(payload: Uint8Array, { publicKey, privateKey }: SigningKey): string {
-  const signature = strings(KEY_TYPE, sign(null, signedData(payload, 'sha512'), privateKey));
+export function signPayload(payload: Uint8Array, { publicKey, privateKey }: SigningKey, namespace = COMMITS): string {
+  const signature = strings(KEY_TYPE, sign(null, signedData(payload, 'sha512', namespace), privateKey));
   return armor(
     LABEL,
-    Buffer.concat([MAGIC, uint32(1), strings(blobOf(publicKey), NAMESPACE, '', 'sha512', signature)]),
+    Buffer.concat([MAGIC, uint32(1), strings(blobOf(publicKey), namespace, '', 'sha512', signature)]),
   );
 }
 
@@ -24,16 +24,16 @@ export function signPayload(payload: Uint8Array, { publicKey, privateKey }: Sign
  * Returns the key that signed the payload, or undefined if the signature is not a valid Ed25519 signature of it. The
  * caller must still decide whether to trust that key.
  */
-export function signerOfPayload(payload: Uint8Array, armored: string): PublicKey | undefined {
+export function signerOfPayload(payload: Uint8Array, armored: string, namespace = COMMITS): PublicKey | undefined {
   try {
     const reader = new WireReader(unarmor(LABEL, armored) ?? Buffer.alloc(0));
     if (!reader.bytes(MAGIC.length).equals(MAGIC) || reader.uint32() !== 1) return undefined;
     const key = publicKeyOf(reader.string());
-    const [namespace, , hash] = [reader.text(), reader.text(), reader.text()];
+    const [signedFor, , hash] = [reader.text(), reader.text(), reader.text()];
     const inner = new WireReader(reader.string());
-    if (namespace !== NAMESPACE || !['sha256', 'sha512'].includes(hash) || inner.text() !== KEY_TYPE) return undefined;
+    if (signedFor !== namespace || !['sha256', 'sha512'].includes(hash) || inner.text() !== KEY_TYPE) return undefined;
     const signature = inner.string();
-    return reader.atEnd && inner.atEnd && verify(null, signedData(payload, hash), verifierOf(key), signature)
+    return reader.atEnd && inner.atEnd && verify(null, signedData(payload, hash, namespace), verifierOf(key), signature)
       ? key
       : undefined;
   } catch (error) {

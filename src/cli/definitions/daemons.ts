@@ -47,6 +47,12 @@ export function defineDaemons(program: Command): void {
       flag('--trust-ledger <commit>', "take this ledger commit as the hub's own, as when signing is turned on"),
       flag('--age-key-file <file>', 'the age keys that decrypt SOPS files; default: $SOPS_AGE_KEY_FILE'),
       flag('--notifier-dir <folder>', "the files with Notifiers' URLs and tokens, which spec.hubFiles names"),
+      flag('--gateway <host:port>', "serve the clusters' state repository to their agents at this address"),
+      flag(
+        '--gateway-cert-file <file>',
+        "the gateway's TLS certificate chain, in PEM; default: plain HTTP, for an Ingress",
+      ),
+      flag('--gateway-key-file <file>', 'the private key of that certificate, in PEM'),
       ...committerFlags(),
       ...loopFlags('decide once, publish and exit'),
       ...forgeFlags('none'),
@@ -55,6 +61,7 @@ export function defineDaemons(program: Command): void {
     examples: [
       'hub --repo https://git.example.com/ops/fleet.git --token-file /run/secrets/git',
       'hub --repo https://git.example.com/ops/fleet.git --forge gitea --listen 0.0.0.0:8080 --webhook-secret-file /run/secrets/hook',
+      'hub --repo https://git.example.com/ops/fleet.git --signing-key hub.key --gateway 0.0.0.0:8443 --gateway-cert-file tls.crt --gateway-key-file tls.key',
       'hub --repo ./fleet --once',
     ],
   }).action(async (flags: HubFlags) => exitWith(await (await import('../commands/hub.js')).hub(flags)));
