@@ -32,6 +32,8 @@ export const AGENT_FEATURES = {
     isNeededBy: ({ manifest }) => hasSealedFields(manifest),
   },
   RestartOnChange: { usage: ANNOTATIONS.restartOnChange, isNeededBy: ({ manifest }) => restartsOnChange(manifest) },
+  // An older agent cannot sign in to a gateway. No Work needs this, but a move to the gateway does.
+  Gateway: { usage: 'the gateway', isNeededBy: () => false },
 } as const satisfies Record<string, AgentFeatureInfo>;
 
 export type AgentFeature = keyof typeof AGENT_FEATURES;
