@@ -40,15 +40,16 @@ export function msUntilPush(
 ): number {
   const { limit, windowMs } = windowOf(pushesPerMinute);
   const recent = pushesInWindow(pushes, pushesPerMinute, now);
-  const [oldest, last] = [recent[0], recent.at(-1)];
-  if (oldest === undefined || last === undefined) return 0;
+  const last = recent.at(-1);
+  if (last === undefined) return 0;
   const allowed = pushClass === 'Urgent' ? limit : Math.max(1, limit - 1);
   const untilFree = (recent.at(-allowed) ?? -Infinity) + windowMs - now;
-  const reportGapMs = Math.max(SHORTEST_REPORT_GAP_MS, windowMs / allowed);
-  // Decisions may use half of their pushes at once. The rest are spread out, so that a burst is not followed by most of
-  // a minute without any.
-  const spreadMs =
-    recent.length < allowed / 2 ? 0 : (oldest + windowMs - last) / Math.max(1, allowed - recent.length + 1);
-  const gapMs = { Urgent: 0, Decision: Math.min(spreadMs, reportGapMs), Report: reportGapMs }[pushClass];
+  const evenGapMs = windowMs / allowed;
+  const gapMs = {
+    Urgent: 0,
+    // Half may go at once, since a Job's claim follows right after its commit. The rest last through the minute.
+    Decision: recent.length < allowed / 2 ? 0 : evenGapMs,
+    Report: Math.max(SHORTEST_REPORT_GAP_MS, evenGapMs),
+  }[pushClass];
   return Math.max(0, untilFree, last + gapMs - now);
 }

@@ -8,7 +8,6 @@ import { MAX_FOLDER_ENTRIES, SplitFolderWriter } from './split-folder.js';
 /** The longest part of a path. Three such parts still fit in Windows' limit of 260 characters. */
 const PART_LIMIT = 72;
 const WINDOWS_DEVICE = /^(con|prn|aux|nul|com\d|lpt\d)(\.|$)/i;
-const NOT_LOWER_CASE = /[^a-z0-9.-]/gu;
 
 function percentEncode(text: string): string {
   return [...Buffer.from(text)].map((byte) => `%${byte.toString(16).padStart(2, '0')}`).join('');
@@ -31,22 +30,12 @@ function pathPart(text: string, unsafe: RegExp): string {
  */
 export function resourcePath(key: ResourceKey): [string, string, string] {
   const { group, kind, namespace, name } = identityOf(key);
+  const lowerCase = /[^a-z0-9.-]/gu;
   return [
-    namespace ? pathPart(namespace, NOT_LOWER_CASE) : '_cluster',
+    namespace ? pathPart(namespace, lowerCase) : '_cluster',
     pathPart(group ? `${kind}.${group}` : kind, /[^A-Za-z0-9.-]/gu),
-    pathPart(name, NOT_LOWER_CASE),
+    pathPart(name, lowerCase),
   ];
-}
-
-/** The name of a cluster's folder in `gitmada/state`. A cluster's name is too short to be shortened. */
-export function clusterFolder(cluster: string): string {
-  return pathPart(cluster, NOT_LOWER_CASE);
-}
-
-/** Undefined if `clusterFolder` gives no cluster this folder. */
-export function clusterOfFolder(folder: string): string | undefined {
-  const cluster = folder.replace(/^%([67][\da-f])/, (_, hex: string) => Buffer.from(hex, 'hex').toString());
-  return clusterFolder(cluster) === folder ? cluster : undefined;
 }
 
 /** Writes one folder, split into subfolders if it is large. */

@@ -2,6 +2,7 @@
 // commit, so each is stored as a file with the commit's signed text, beside a folder that is the commit's tree. Hashing
 // that text gives the commit back, with its id and signature.
 import { z } from 'zod';
+import { clusterNameSchema } from '../api/source/schemas/names.js';
 import { SweptCache } from '../base/collections.js';
 import { GitError } from '../git/errors.js';
 import type { ObjectStore } from '../git/object-store.js';
@@ -10,7 +11,6 @@ import { parseTrailers } from '../git/objects/trailers.js';
 import { findEntry } from '../git/trees.js';
 import { writeStateCommit } from './commits.js';
 import { FORMAT_VERSION, StateError, readHeader, writeJson } from './format.js';
-import { clusterFolder, clusterOfFolder } from './paths.js';
 import { SplitFolderWriter } from './split-folder.js';
 
 const HEADER_FILE = 'state.json';
@@ -77,7 +77,7 @@ export class StateTreeWriter {
       ...stored('status', commits.status),
       ...(earlier.length > 0 ? [folder(EARLIER, store.writeTree(earlier))] : []),
     ]);
-    const entry = folder(clusterFolder(cluster), tree);
+    const entry = folder(cluster, tree);
     this.#written.set(commits, entry);
     return entry;
   }
@@ -100,12 +100,12 @@ export class StateTreeReader {
       const top = findEntry(store, tree, CLUSTERS);
       const clusters = new Map<string, ClusterCommits>();
       for (const { name, oid } of top ? clusterFolders(store, top, new Set()) : []) {
-        const cluster = clusterOfFolder(name);
-        if (cluster === undefined || clusters.has(cluster)) throw malformed(name, 'is not the folder of one cluster');
+        if (!clusterNameSchema.safeParse(name).success || clusters.has(name))
+          throw malformed(name, 'is not the folder of one cluster');
         const known = this.#known.get(`${name} ${oid}`, () => ({}));
         if (!known.commits || !allCommits(known.commits).every((each) => store.has(each)))
           known.commits = readCluster(store, name, oid);
-        clusters.set(cluster, known.commits);
+        clusters.set(name, known.commits);
       }
       this.#known.sweep();
       return clusters;
