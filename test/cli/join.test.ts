@@ -1,7 +1,7 @@
 import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import { dirname, join } from 'node:path';
-import { beforeEach, expect, onTestFinished, test, vi } from 'vitest';
+import { beforeEach, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { SourceFolder } from '../../src/admin/source-folder.js';
 import { agentKeysOf } from '../../src/api/protocol/cluster-access.js';
 import { recipientsOf } from '../../src/api/protocol/secrets.js';
@@ -191,4 +191,53 @@ test('--from is all or nothing, and a second run changes nothing', async () => {
   const joined = filesIn(root);
   expect((await joinSite(...args)).stdout).toBe('');
   expect(filesIn(root)).toEqual(joined);
+});
+
+describe('with a gateway', () => {
+  const GATEWAY = 'https://gateway.test/fleet';
+  const scriptOf = (owner) => fs.readFileSync(named(`${owner}/install.sh`)[0], 'utf8');
+  const valuesOf = (site) => JSON.parse(/^\{$[^]*^\}$/m.exec(scriptOf(`clusters/${site}`).split("<<'VALUES'")[1])[0]);
+
+  test('init writes the Fleet and the setup of the hub, and no Cluster without keys', async () => {
+    fs.rmSync(root, { recursive: true });
+    const { stderr } = await gitmada('init', dir, '--gateway', GATEWAY);
+    expect((await SourceFolder.open(dir)).source).toMatchObject({ fleet: { gateway: GATEWAY }, clusters: [] });
+    expect(scriptOf('hub')).toContain(`gateway.url="${GATEWAY}"`);
+    expect(stderr).toMatch(/TOKEN_FILE=FILE sh .*gateway.ingress.enabled=true[^]*gitmada join NAME/);
+    expect(stderr).not.toContain('stateRepo');
+  });
+
+  test.each([
+    [['--gateway', 'gateway.test'], /--gateway must be an https URL/],
+    [['--gateway', 'git@git.test:ops/fleet.git'], /--gateway must be an https URL/],
+    [['--gateway', 'https://gateway.test/?a=b'], /without a query/],
+    [['--gateway', 'https://user:hunter2@gateway.test'], /^(?![^]*hunter2)[^]*must not hold a credential/],
+    [['--gateway', 'https://git.test/ops/fleet'], /is the source's repository/],
+    [['--gateway', GATEWAY, '--unsigned'], /cannot be used with/],
+    [['--gateway', GATEWAY, '--state-repo', STATE], /cannot be used with/],
+    [['--gateway', GATEWAY], /Set spec.gateway in the Fleet yourself/],
+  ])('init refuses %j, and writes nothing', async (flags, message) => {
+    fs.appendFileSync(join(dir, '.git/config'), '[remote "origin"]\n\turl = https://git.test/ops/fleet.git\n');
+    const before = filesIn(root);
+    await expect(gitmada('init', dir, ...flags)).rejects.toThrow(message);
+    expect(filesIn(root)).toEqual(before);
+  });
+
+  test('join gives a fleet that has moved scripts without a git credential, except for a site that stays', async () => {
+    await joinSite('a');
+    await joinSite('b', '--state-repo', STATE);
+    expect(valuesOf('a').repo).toBe(STATE);
+    fs.appendFileSync(join(dir, 'fleet.yaml'), `  gateway: ${GATEWAY}\n`);
+
+    const { stderr } = await joinSite('a');
+    expect(valuesOf('a')).toMatchObject({ repo: GATEWAY, git: { auth: 'none' } });
+    expect(stderr + scriptOf('clusters/a')).not.toMatch(/token|ssh_|agent-git/i);
+
+    const both = await joinSite('--from', write(join(root, 'sites.csv'), 'name\na\nb\n'));
+    expect(both.stderr).toMatch(/CONTEXT sh \S+\/a\/install.sh.*\n.*TOKEN_FILE=FILE sh \S+\/b\/install.sh/);
+    expect(valuesOf('b')).toEqual({ ...valuesOf('a'), cluster: 'b', repo: STATE, git: undefined });
+
+    expect((await gitmada('unjoin', 'a', '--dir', dir)).stderr).toContain('gitmada/state');
+    expect((await gitmada('unjoin', 'b', '--dir', dir)).stderr).toContain('gitmada/work/b');
+  });
 });

@@ -137,3 +137,17 @@ test.each([
   await expect(init(join(top, name), { forge: 'github', branch: 'main', ...flags })).rejects.toThrow(message);
   expect(existsSync(join(top, name))).toBe(false);
 });
+
+test.each(['github', 'gitea', 'gitlab'])(
+  '%s: a fleet with a gateway gets a plan, and no job for the hub',
+  async (forge) => {
+    const dir = folder();
+    await init(dir, { gateway: 'https://gateway.test', branch: 'main', keysDir: folder() });
+    await init(dir, { forge, branch: 'main' });
+    const files = readdirSync(join(dir, `.${forge}`), { recursive: true }).filter((name) => /\.ya?ml$/.test(name));
+    expect(files).toHaveLength(1);
+    const text = readFileSync(join(dir, `.${forge}`, files[0]), 'utf8');
+    expect(JSON.stringify(parse(text))).toContain('gitmada plan --ref HEAD --comment');
+    expect(text).not.toMatch(/gitmada hub|HUB_TOKEN|SIGNING_KEY/);
+  },
+);

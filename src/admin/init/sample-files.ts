@@ -1,13 +1,26 @@
 import { API_VERSIONS } from '../../api/kubernetes/well-known.js';
 
-export const fleetText = (stateRepo: string | undefined): string => `# Settings for the whole fleet.
+interface StateLocation {
+  readonly stateRepo?: string;
+  readonly gateway?: string;
+}
+
+function stateLines({ stateRepo, gateway }: StateLocation): string {
+  if (gateway !== undefined) {
+    return `# Where agents reach the hub. They sign in with their keys, and need no access to this repository.
+  gateway: ${JSON.stringify(gateway)}`;
+  }
+  return `# Where work and status go. With a repository of their own, agents need no access to this one.
+  ${stateRepo ? `stateRepo: ${JSON.stringify(stateRepo)}` : '# stateRepo: https://git.example.com/ops/fleet-state.git'}`;
+}
+
+export const fleetText = (state: StateLocation): string => `# Settings for the whole fleet.
 apiVersion: ${API_VERSIONS.gitmada}
 kind: Fleet
 metadata:
   name: fleet
 spec:
-  # Where work and status go. With a repository of their own, agents need no access to this one.
-  ${stateRepo ? `stateRepo: ${JSON.stringify(stateRepo)}` : '# stateRepo: https://git.example.com/ops/fleet-state.git'}
+  ${stateLines(state)}
   # A commit that deletes more than this of a cluster's resources waits for "gitmada approve".
   deletionBudget:
     percent: 25

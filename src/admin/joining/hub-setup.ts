@@ -14,6 +14,7 @@ interface Options {
   readonly keysDir?: string;
   readonly branch: string;
   readonly path: string;
+  readonly gateway?: string;
 }
 
 const sopsRules = (recipient: string): string => `# "sops encrypt --in-place FILE" encrypts a Secret for the hub.
@@ -24,19 +25,20 @@ creation_rules:
 `;
 
 /** Generates the hub's keys, and saves them in the key store together with the script that installs the hub. */
-export async function setUpHub(dir: string, { keysDir, branch, path }: Options): Promise<HubSetup> {
+export async function setUpHub(dir: string, { keysDir, branch, path, gateway }: Options): Promise<HubSetup> {
   const pair = await generateKeys('gitmada-hub');
   const keys = [pair.publicKey];
   const label = labelFor(pair.publicKey);
   const store = KeyStore.at(keysDir, label, dir);
   const repo = serverUrl(await originUrlOf(dir));
   await store.add('hub', pair);
-  await store.writeScript('hub', installScript({ role: 'hub', context: 'hub', keys, repo, values: { branch, path } }));
+  const install = { role: 'hub', context: 'hub', keys, repo, gateway, values: { branch, path } } as const;
+  await store.writeScript('hub', installScript(install));
 
   const files = new Map([[HUB_KEYS_FILE, hubKeysText({ keys, label })]]);
   const notes = [
     `The hub's private keys are in ${store.dir}. Back that folder up. To install the hub in a cluster:`,
-    `  ${installCommand(store.scriptOf('hub'), repo)}`,
+    `  ${installCommand(store.scriptOf('hub'), install)}`,
   ];
   if (existsSync(join(dir, '.sops.yaml'))) notes.push(`Add the hub's age key to .sops.yaml: ${pair.recipient}`);
   else files.set('.sops.yaml', sopsRules(pair.recipient));

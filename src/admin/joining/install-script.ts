@@ -20,31 +20,40 @@ export interface Install {
   readonly keys: readonly PublicKey[];
   /** The repository's URL. Without it, the user must pass `--set repo=URL`. */
   readonly repo?: string;
+  /** The gateway that the hub serves, or that the agent uses in place of `repo`. */
+  readonly gateway?: string;
   readonly values: Readonly<Record<string, unknown>>;
 }
 
 const isSsh = (repo: string | undefined): boolean => /^(ssh:\/\/|[\w.-]+@[\w.-]+:)/i.test(repo ?? '');
 
+const usesGit = ({ role, gateway }: Install): boolean => role === 'hub' || gateway === undefined;
+
 /** The command for the first run of an install script, with placeholders for the user to fill in. */
-export function installCommand(script: string, repo: string | undefined): string {
+export function installCommand(script: string, install: Install): string {
+  const { repo, gateway } = install;
+  const command = `sh ${shellWord(script)} --set image=IMAGE`;
+  if (!usesGit(install)) return `KUBE_CONTEXT=CONTEXT ${command}`;
   const credential = isSsh(repo) ? 'SSH_KEY_FILE=FILE KNOWN_HOSTS_FILE=FILE' : 'TOKEN_FILE=FILE';
-  return `KUBE_CONTEXT=CONTEXT ${credential} sh ${shellWord(script)} --set image=IMAGE${repo ? '' : ' --set repo=URL'}`;
+  const tls = /^https:/i.test(gateway ?? '') ? ',gateway.ingress.tlsSecret=SECRET' : '';
+  const ingress = gateway && ` --set gateway.ingress.enabled=true,gateway.ingress.className=CLASS${tls}`;
+  return `KUBE_CONTEXT=CONTEXT ${credential} ${command}${repo ? '' : ' --set repo=URL'}${ingress ?? ''}`;
 }
 
 /**
  * The shell script that installs or upgrades a hub or an agent. It passes files to kubectl as /dev/fd paths, and values
  * to Helm as JSON, because both split flag values at commas.
  */
-export function installScript({ role, context, keys, repo, values }: Install): string {
+export function installScript(install: Install): string {
+  const { role, context, keys, repo, gateway, values } = install;
+  const access = usesGit(install) ? { repo } : { repo: gateway, git: { auth: 'none' } };
   const release = `gitmada-${role}`;
   const folders = keys.map((key) => `"$here"/${pairId(key)}`);
   return `#!/bin/sh
 # Installs or upgrades the ${role}. gitmada writes this file anew, so do not edit it.
 # Arguments go to Helm, and are remembered: --set image=IMAGE, --values FILE.
 #   KUBE_CONTEXT                      the kubeconfig's context
-#   TOKEN_FILE                        the git token, or
-#   SSH_KEY_FILE, KNOWN_HOSTS_FILE    the git key. Needed the first time, and when it changes
-#   CHARTS                            gitmada's charts, if they have moved
+${usesGit(install) ? GIT_VARIABLES : ''}#   CHARTS                            gitmada's charts, if they have moved
 set -eu
 here=$(dirname -- "$0")
 context=${shellWord(context)}
@@ -66,7 +75,19 @@ put_keys() {
 }
 
 ${role === 'agent' ? agentKeys(context) : HUB_KEYS}
-if [ -n "\${SSH_KEY_FILE:-}" ]; then
+${usesGit(install) ? gitSecret(release) : ''}${role === 'agent' ? STOP_IF_MANAGED : firstGatewayUrl(gateway)}
+helm upgrade --install ${release} "$charts"/${release} --kube-context "$context" --namespace "$namespace" \\
+  --reset-then-reuse-values --values - "$@" <<'VALUES'
+${JSON.stringify({ ...values, ...access, keys: { secret: `${release}-keys` } }, null, 2)}
+VALUES
+`;
+}
+
+const GIT_VARIABLES = `#   TOKEN_FILE                        the git token, or
+#   SSH_KEY_FILE, KNOWN_HOSTS_FILE    the git key. Needed the first time, and when it changes
+`;
+
+const gitSecret = (release: string): string => `if [ -n "\${SSH_KEY_FILE:-}" ]; then
   put secret generic ${release}-git --from-file=ssh-key=/dev/fd/3 --from-file=known-hosts=/dev/fd/4 \\
     3<"$SSH_KEY_FILE" 4<"\${KNOWN_HOSTS_FILE:?name the file of host keys}"
   set -- --set git.auth=ssh "$@"
@@ -76,11 +97,14 @@ elif [ -n "\${TOKEN_FILE:-}" ]; then
 elif ! kube get secret ${release}-git >/dev/null 2>&1; then
   echo "There is no Secret ${release}-git. Unless git.secret names another, set TOKEN_FILE or SSH_KEY_FILE and run this again." >&2
 fi
-${role === 'agent' ? STOP_IF_MANAGED : ''}
-helm upgrade --install ${release} "$charts"/${release} --kube-context "$context" --namespace "$namespace" \\
-  --reset-then-reuse-values --values - "$@" <<'VALUES'
-${JSON.stringify({ ...values, repo, keys: { secret: `${release}-keys` } }, null, 2)}
-VALUES
+`;
+
+function firstGatewayUrl(gateway: string | undefined): string {
+  if (gateway === undefined) return '';
+  return `
+# Only the first time, so that an upgrade does not undo a later --set gateway.url=URL.
+release=$(helm list --deployed --failed --filter '^gitmada-hub$' --short --kube-context "$context" --namespace "$namespace")
+[ -n "$release" ] || set -- --set-json ${shellWord(`gateway.url=${JSON.stringify(gateway)}`)} "$@"
 `;
 }
 

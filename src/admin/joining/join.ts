@@ -1,4 +1,6 @@
-import { ANNOTATIONS } from '../../api/kubernetes/well-known.js';
+import { GATEWAY_REPO, stateRepoOf } from '../../api/protocol/cluster-access.js';
+import type { FleetSettings } from '../../api/source/source.js';
+import { groupBy } from '../../base/collections.js';
 import { shellWord } from '../../base/shell.js';
 import { LABEL_CASE } from '../../source/assemble/label-case.js';
 import { originUrlOf } from '../../source/files/work-tree.js';
@@ -6,7 +8,7 @@ import type { Reporter } from '../reporter.js';
 import { SourceFolder } from '../source-folder.js';
 import { ClusterFiles } from './cluster-files.js';
 import { type Enrolment, type JoinStep, enrol } from './enrolment.js';
-import { installCommand, installScript, serverUrl } from './install-script.js';
+import { type Install, installCommand, installScript, serverUrl } from './install-script.js';
 import { HUB_KEYS_FILE, type HubPublicKeys, KeyStore, readHubKeys } from './key-store.js';
 import type { Site } from './site.js';
 
@@ -14,7 +16,7 @@ interface JoinOptions {
   readonly dir: string;
   readonly step: JoinStep;
   readonly keysDir?: string;
-  /** The agents' repository if the source names no state repository. Default: the folder's origin. */
+  /** The agents' repository if the source names no gateway or state repository. Default: the folder's origin. */
   readonly repo?: string;
 }
 
@@ -52,21 +54,24 @@ export async function joinSites(
   const written = await files.write();
   for (const file of written) reporter.wrote(file);
 
-  const fleetRepo = folder.source.fleet.stateRepo ?? repo ?? (await originUrlOf(dir));
-  const commands = await writeInstallScripts(enrolments, { store, hub, fleetRepo, step }, reporter);
+  const [{ fleet }, sourceRepo] = [folder.source, repo ?? (await originUrlOf(dir))];
+  const commands = await writeInstallScripts(enrolments, { store, hub, fleet, sourceRepo, step }, reporter);
   if (written.length === 0) reporter.note('The source already has these Clusters and keys, so it was not changed.');
   if (commands.length > 0) for (const line of nextSteps(step, commands, store)) reporter.note(line);
+}
+
+interface ScriptOptions {
+  readonly store: KeyStore;
+  readonly hub: HubPublicKeys;
+  readonly fleet: FleetSettings;
+  readonly sourceRepo: string | undefined;
+  readonly step: JoinStep;
 }
 
 /** Writes a script for each site whose newest keys are on this machine, and returns the commands that run them. */
 async function writeInstallScripts(
   enrolments: readonly Enrolment[],
-  {
-    store,
-    hub,
-    fleetRepo,
-    step,
-  }: { store: KeyStore; hub: HubPublicKeys; fleetRepo: string | undefined; step: JoinStep },
+  { store, hub, fleet, sourceRepo, step }: ScriptOptions,
   reporter: Reporter,
 ): Promise<string[]> {
   const commands: string[] = [];
@@ -77,18 +82,25 @@ async function writeInstallScripts(
       );
       continue;
     }
-    const repo = serverUrl(cluster.annotations[ANNOTATIONS.stateRepo] ?? fleetRepo);
-    const values = { cluster: cluster.name, hubKeys: hub.keys };
-    const stored = keys.filter((key) => store.has(owner, key));
-    await store.writeScript(owner, installScript({ role: 'agent', context: cluster.name, keys: stored, repo, values }));
+    const stateRepo = stateRepoOf(cluster, fleet);
+    const install: Install = {
+      role: 'agent',
+      context: cluster.name,
+      keys: keys.filter((key) => store.has(owner, key)),
+      ...(stateRepo === GATEWAY_REPO ? { gateway: fleet.gateway } : { repo: serverUrl(stateRepo ?? sourceRepo) }),
+      values: { cluster: cluster.name, hubKeys: hub.keys },
+    };
+    await store.writeScript(owner, installScript(install));
     const script = store.scriptOf(owner);
-    commands.push(step === 'Join' ? installCommand(script, repo) : `KUBE_CONTEXT=CONTEXT sh ${shellWord(script)}`);
+    commands.push(step === 'Join' ? installCommand(script, install) : `KUBE_CONTEXT=CONTEXT sh ${shellWord(script)}`);
   }
   return commands;
 }
 
 function nextSteps(step: JoinStep, commands: readonly string[], store: KeyStore): string[] {
-  const run = [`     ${commands[0]}`];
+  // One example of each form, since only the sites that have a state repository need a credential.
+  const forms = groupBy(commands, (command) => command.slice(0, command.indexOf(' sh ')));
+  const run = [...forms.values()].map(([example]) => `     ${example}`);
   if (commands.length > 1)
     run.push(`   Each of the ${commands.length} sites has its own: ${store.scriptOf('clusters/NAME')}`);
   if (step === 'Join') {

@@ -30,7 +30,10 @@ export function agentKeysOf({ annotations }: Cluster): string[] | undefined {
 export const GATEWAY_REPO = 'gateway';
 
 /** The repository of a cluster's work, status and heartbeat refs. Undefined means the source repository. */
-export function stateRepoOf({ annotations }: Cluster, { stateRepo, gateway }: FleetSettings): string | undefined {
+export function stateRepoOf(
+  { annotations }: Pick<Cluster, 'annotations'>,
+  { stateRepo, gateway }: FleetSettings,
+): string | undefined {
   const named = annotations[ANNOTATIONS.stateRepo];
   if (gateway === undefined) return named ?? stateRepo;
   return named === undefined || withoutSlash(named) === withoutSlash(gateway) ? GATEWAY_REPO : named;

@@ -3,7 +3,7 @@ import { say, terminal } from '../output.js';
 
 export async function unjoin(name: string, flags: UnjoinFlags): Promise<void> {
   const { keepWorkloads, forget } = flags;
-  await removeCluster(name, flags, terminal);
+  const { usesGateway } = await removeCluster(name, flags, terminal);
   if (forget)
     say(`Once this is merged, the hub forgets ${name} at once. Nothing is deleted there: stop its agent yourself.`);
   else if (keepWorkloads) say(`Once this is merged, the agent of ${name} leaves its objects running, unmanaged.`);
@@ -11,5 +11,6 @@ export async function unjoin(name: string, flags: UnjoinFlags): Promise<void> {
     say(
       `Once this is merged, the agent of ${name} deletes everything that gitmada put there, Namespaces and volumes included.`,
     );
-  if (!forget) say(`Keep the agent running until the branch gitmada/work/${name} is gone.`);
+  const state = usesGateway ? 'its folder on the branch gitmada/state' : `the branch gitmada/work/${name}`;
+  if (!forget) say(`Keep the agent running until ${state} is gone.`);
 }

@@ -24,8 +24,14 @@ export function defineJoining(program: Command): void {
       repeated('--zone <name>', "one of the Cluster's zones"),
       flag('--time-zone <name>', "the time zone of the cluster's rollout windows"),
       flag('--heartbeat <duration>', "how often the cluster's agent sends a heartbeat"),
-      flag('--state-repo <url>', "a state repository for this cluster alone; default: the Fleet's"),
-      flag('--repo <url>', "the agent's repository if there is no state repository; default: the folder's origin"),
+      flag(
+        '--state-repo <url>',
+        "a state repository for this cluster alone; default: the Fleet's gateway or state repository",
+      ),
+      flag(
+        '--repo <url>',
+        "the agent's repository if there is no gateway or state repository; default: the folder's origin",
+      ),
       keysDirFlag(),
       flag('--rotate', 'add new keys beside the old ones').conflicts('retire'),
       flag('--retire', 'drop all keys but the newest'),

@@ -15,6 +15,10 @@ export function defineSourceCommands(program: Command): void {
       flag('--clusters <names>', 'the clusters, with commas between; "" for none').argParser((names) =>
         names === '' ? [] : names.split(',').map(parseClusterName),
       ),
+      flag('--gateway <url>', "the public URL of the hub's gateway, so that sites need no git token").conflicts([
+        'stateRepo',
+        'unsigned',
+      ]),
       flag('--state-repo <url>', 'a separate repository for work and status, so that agents cannot touch the source'),
       keysDirFlag(),
       flag('--unsigned', 'make no keys'),
@@ -29,6 +33,7 @@ export function defineSourceCommands(program: Command): void {
     ],
     examples: [
       'init fleet --clusters eu-1,us-1',
+      'init --gateway https://gateway.example.com',
       'init fleet --clusters "" --state-repo https://git.example.com/ops/fleet-state.git',
       'init --forge github --install-from git+https://git.example.com/tools/gitmada.git#v1',
     ],

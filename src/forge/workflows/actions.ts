@@ -6,10 +6,9 @@ const expression = (text: string): string => `\${{ ${text} }}`;
 
 /** The workflow files for GitHub Actions, or for Gitea Actions, which uses the same syntax. */
 export function actionsWorkflows(flavour: Flavour, settings: WorkflowSettings): WorkflowFiles {
-  return new Map([
-    [`.${flavour}/workflows/gitmada-plan.yaml`, plan(flavour, settings)],
-    [`.${flavour}/workflows/gitmada-hub.yaml`, hub(flavour, settings)],
-  ]);
+  const files = new Map([[`.${flavour}/workflows/gitmada-plan.yaml`, plan(flavour, settings)]]);
+  if (!settings.hasGateway) files.set(`.${flavour}/workflows/gitmada-hub.yaml`, hub(flavour, settings));
+  return files;
 }
 
 function environment(flavour: Flavour, { branch, path, installFrom }: WorkflowSettings): string {
@@ -32,6 +31,12 @@ ${INSTALL.map((line) => `          ${line}`).join('\n')}`;
 
 const TOKEN = `        env:
           GITMADA_TOKEN: ${expression('github.token')}`;
+
+/** Gitea checks out the pull request without merging it, so its job needs the source branch too. */
+function fetchDepth(flavour: Flavour, { hasGateway }: WorkflowSettings): string {
+  if (flavour !== 'github' || !hasGateway) return 'fetch-depth: 0';
+  return "fetch-depth: 1000000 # The whole history. 0 would also fetch every other branch, with the fleet's state.";
+}
 
 function plan(flavour: Flavour, settings: WorkflowSettings): string {
   const forkPlan = flavour === 'github' ? `${PLAN} -o markdown >> "$GITHUB_STEP_SUMMARY"` : PLAN;
@@ -56,7 +61,7 @@ jobs:
 ${INSTALL_STEPS}
       - uses: actions/checkout@v4
         with:
-          fetch-depth: 0
+          ${fetchDepth(flavour, settings)}
           persist-credentials: false
       - name: Comment with the plan
         if: github.event.pull_request.head.repo.full_name == github.repository

@@ -4,9 +4,14 @@ import { actionsWorkflows } from './actions.js';
 import { gitlabWorkflows } from './gitlab.js';
 import type { WorkflowFiles, WorkflowSettings } from './settings.js';
 
-/** The CI files for a forge. Throws for settings that the CI system would interpret as a pattern or a variable. */
+/** The CI files for a forge. */
 export function workflowFiles(forge: ForgeKind, settings: WorkflowSettings): WorkflowFiles {
-  const { branch, path, installFrom } = settings;
+  checkWorkflowSettings(settings);
+  return forge === 'gitlab' ? gitlabWorkflows(settings) : actionsWorkflows(forge, settings);
+}
+
+/** Throws for settings that the CI system would interpret as a pattern or a variable. */
+export function checkWorkflowSettings({ branch, path, installFrom }: WorkflowSettings): void {
   if (!/^\w[\w./-]*$/.test(branch) || /^(gitmada|refs)\//.test(branch))
     throw new UsageError('--branch: give the source branch, in letters, digits, ".", "_", "-" and "/".');
   if (/[$\p{Cc}]/u.test(path))
@@ -19,5 +24,4 @@ export function workflowFiles(forge: ForgeKind, settings: WorkflowSettings): Wor
       '--install-from: give a URL with no password, such as git+https://git.example.com/tools/gitmada.git#v1.',
     );
   }
-  return forge === 'gitlab' ? gitlabWorkflows(settings) : actionsWorkflows(forge, settings);
 }

@@ -10,14 +10,12 @@ export function gitlabWorkflows(settings: WorkflowSettings): WorkflowFiles {
   ]);
 }
 
-function jobs({ branch, path, installFrom }: WorkflowSettings): string {
+function jobs({ branch, path, installFrom, hasGateway }: WorkflowSettings): string {
   const source = installFrom === undefined ? '' : `\n    GITMADA_PACKAGE: ${quoted(installFrom)}`;
   return `# Set these under Settings > CI/CD > Variables:
 #   GITMADA_PACKAGE     git+https://HOST/gitmada.git#COMMIT, or the URL of a tarball, unless it is set below.
 #   GITMADA_PLAN_TOKEN  Masked. A project token with the Reporter role and the api scope: it can comment, but not push.
-#   GITMADA_HUB_TOKEN   Masked and protected. A project token with the Maintainer role, api and write_repository.
-#   GITMADA_SIGNING_KEY, GITMADA_AGE_KEY_FILE  Protected, and of the type File. The hub's keys, if it has any.
-# A fork's pipeline runs in the fork, without these variables. To enforce that, turn off the project's
+${hasGateway ? '' : HUB_VARIABLES}# A fork's pipeline runs in the fork, without these variables. To enforce that, turn off the project's
 # ci_allow_fork_pipelines_to_run_in_parent_project.
 .gitmada:
   image: node:24
@@ -49,7 +47,15 @@ gitmada plan:
       else
         ${PLAN}
       fi
+${hasGateway ? '' : hubJob(branch)}`;
+}
 
+const HUB_VARIABLES = `#   GITMADA_HUB_TOKEN   Masked and protected. A project token with the Maintainer role, api and write_repository.
+#   GITMADA_SIGNING_KEY, GITMADA_AGE_KEY_FILE  Protected, and of the type File. The hub's keys, if it has any.
+`;
+
+function hubJob(branch: string): string {
+  return `
 # Runs the hub from CI. Remove this job if the hub runs as a daemon. Add a pipeline schedule for the source branch too:
 # those runs read the clusters' reports, which advance Jobs and turn the commit's status to success.
 gitmada hub:

@@ -4,6 +4,8 @@ export interface WorkflowSettings {
   readonly path: string;
   /** The git or tarball URL to install gitmada from. Default: the CI variable GITMADA_PACKAGE. */
   readonly installFrom?: string;
+  /** A gateway needs a hub that keeps running, so there is then no job for the hub. */
+  readonly hasGateway?: boolean;
 }
 
 /** File contents, keyed by path relative to the root of the repository. */
