@@ -2,7 +2,7 @@
 image: ''
 # Required: the Cluster's name in the source.
 cluster: ''
-# Required: the cluster's state repository, or else the source's.
+# Required: the gateway's URL, or the cluster's state repository, or else the source's.
 repo: ''
 # Required: the hub's public keys. Only work that one of them signed is applied.
 hubKeys: []
@@ -32,6 +32,7 @@ keys:
 
 git:
   # What the Secret holds. token: "token". ssh: "ssh-key" and "known-hosts". githubApp: "github-app-key". Or none.
+  # With a gateway, use none: the agent signs in with its signing key.
   auth: token
   secret: gitmada-agent-git
   # The user name to send with a token, where the host wants a certain one.

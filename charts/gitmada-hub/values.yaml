@@ -12,11 +12,30 @@ sourceSigners: []
 # github, gitlab or gitea, for commit statuses, or none. Default: by the repository's host.
 forge: ''
 webhook:
-  # A Secret with "secret". With it, the Service takes push webhooks at /webhook.
+  # A Secret with "secret". With it, the Service takes push webhooks at /webhook, and so does the gateway.
   secret: ''
 notifiers:
   # A Secret with the files that Notifiers name in spec.hubFiles: "NAME.url", "NAME.token" and "NAME.signing-key".
   secret: ''
+
+gateway:
+  # The Fleet's spec.gateway. With it, the hub serves the gateway, and its replicas elect a leader through a Lease.
+  url: ''
+  # The gateway's port in the pod.
+  port: 8443
+  # A Secret with "tls.crt" and "tls.key". With it, the hub does TLS itself, and needs no Ingress.
+  tlsSecret: ''
+  # The Service RELEASE-gateway. It has no other port, so /metrics stays private. The port defaults to 443 or 80.
+  service: { type: ClusterIP, port: null, nodePort: null, loadBalancerClass: '', annotations: {} }
+  ingress:
+    enabled: false
+    className: ''
+    # Default: the host in the URL.
+    host: ''
+    # The certificate's Secret. Without it, the controller or a load balancer before it must have one.
+    tlsSecret: ''
+    # Added to those that set the body size and timeouts for the common controllers. An empty value removes one.
+    annotations: {}
 
 keys:
   # Required: a Secret with "signing-key" and "age-key".
@@ -45,7 +64,8 @@ logLevel: info
 listen: { host: 0.0.0.0, port: 8080 }
 # More variables, such as HTTPS_PROXY or any GITMADA_*, written as in a pod.
 extraEnv: []
-# An existing ServiceAccount, such as one with a cloud identity for a KMS. Its Kubernetes token is not mounted.
+# An existing ServiceAccount, such as one with a cloud identity for a KMS. Its Kubernetes token is mounted only
+# with a gateway, for the Lease.
 serviceAccountName: ''
 
 # In an upgrade, how long a new pod must stay ready before an old one is stopped.

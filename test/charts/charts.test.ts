@@ -4,6 +4,7 @@ import { parse, parseAllDocuments } from 'yaml';
 import { UNBLOCKABLE_TYPES } from '../../src/agent/fallback/fallback-object.js';
 import { createProgram } from '../../src/cli/program.js';
 import { generateSigningKey } from '../../src/crypto/ssh-keys.js';
+import { LONGEST_HOLD_MS } from '../../src/gateway/protocol/poll.js';
 import { VERSION } from '../../src/runtime/version.js';
 import { run } from '../../src/sandbox/process.js';
 import { tool } from '../support/tools.js';
@@ -11,6 +12,7 @@ import { tool } from '../support/tools.js';
 const KEY = generateSigningKey('hub').publicKey;
 const BOTH = { image: 'r.test/gitmada:1', repo: 'https://git.test/ops/fleet.git', keys: { secret: 'keys' } };
 const LEAST = { hub: BOTH, agent: { ...BOTH, cluster: 'oslo', hubKeys: [KEY] } };
+const GATEWAY = 'https://Gateway.test:8443/fleet/';
 const NARROW = { scope: 'namespaces', namespaces: ['shop', '123'] };
 
 let program;
@@ -102,6 +104,11 @@ test.each([
   ['hub', { repo: `https://${'a'.repeat(52)}@dev.azure.com/org/project/_git/fleet` }, /repo/],
   ['hub', { replica: 3 }, /replica/],
   ['hub', { git: { auth: 'githubApp' } }, /git.githubApp.id/],
+  ['hub', { gateway: { url: 'gateway.test' } }, /gateway.url/],
+  ['hub', { gateway: { ingress: { enabled: true } } }, /no effect without gateway.url/],
+  ['hub', { gateway: { url: GATEWAY, port: 8080 } }, /are the same/],
+  ['hub', { gateway: { url: GATEWAY, tlsSecret: 'tls', ingress: { enabled: true } } }, /TLS at the Ingress/],
+  ['hub', { gateway: { url: 'https://127.0.0.1', ingress: { enabled: true } } }, /needs a DNS name/],
   ['agent', { keys: { secret: '' } }, /keys.secret/],
   ['agent', { hubKeys: [] }, /hubKeys/],
   ['agent', { hubKeys: ['ssh-rsa AAAA'] }, /hubKeys/],
@@ -118,6 +125,42 @@ test('the hub has two replicas, a disruption budget and no access to its cluster
   expect(objects.map(({ kind }) => kind).sort()).toEqual(['ConfigMap', 'Deployment', 'PodDisruptionBudget', 'Service']);
   expect(objects.find(({ kind }) => kind === 'Deployment').spec.replicas).toBe(2);
   expect(podOf(objects).automountServiceAccountToken).toBe(false);
+});
+
+test("a gateway's Ingress reaches only the gateway's port, with room for the largest report and the longest poll", async () => {
+  const annotations = { 'cert-manager.io/cluster-issuer': 'acme', 'haproxy.org/timeout-server': '' };
+  const ingress = { enabled: true, className: 'nginx', tlsSecret: 'tls', annotations };
+  const objects = await render('hub', { gateway: { url: GATEWAY, ingress } });
+  const { metadata, spec } = objects.find(({ kind }) => kind === 'Ingress');
+  const backend = { service: { name: 'release-gateway', port: { name: 'http' } } };
+  expect(spec).toEqual({
+    ingressClassName: 'nginx',
+    tls: [{ hosts: ['gateway.test'], secretName: 'tls' }],
+    rules: [{ host: 'gateway.test', http: { paths: [{ path: '/fleet', pathType: 'Prefix', backend }] } }],
+  });
+  const service = objects.find((each) => each.kind === 'Service' && each.metadata.name === 'release-gateway');
+  expect(service.spec.ports).toEqual([{ name: 'http', port: 80, targetPort: 'gateway' }]);
+  const nginx = (name) => parseInt(metadata.annotations[`nginx.ingress.kubernetes.io/${name}`]);
+  expect(nginx('proxy-body-size') * 2 ** 20).toBeGreaterThan(16 * 2 ** 20);
+  expect(nginx('proxy-read-timeout') * 1000).toBeGreaterThan(LONGEST_HOLD_MS);
+  expect(metadata.annotations['cert-manager.io/cluster-issuer']).toBe('acme');
+  expect(Object.keys(metadata.annotations)).not.toContain('haproxy.org/timeout-server');
+});
+
+test('a hub with a gateway may use one Lease, and can do TLS itself', async () => {
+  const gateway = { url: GATEWAY, tlsSecret: 'tls', port: null, ingress: null, service: { type: 'LoadBalancer' } };
+  const objects = await render('hub', { gateway, serviceAccountName: 'kms' });
+  const of = (wanted) => objects.filter(({ kind }) => kind === wanted);
+  expect([...of('ServiceAccount'), ...of('ClusterRole'), ...of('Ingress')]).toEqual([]);
+  expect(of('Role')[0].rules).toMatchObject([{ resources: ['leases'], resourceNames: ['release'] }]);
+  expect(of('RoleBinding')[0].subjects).toEqual([{ kind: 'ServiceAccount', name: 'kms', namespace: 'ops' }]);
+  const exposed = of('Service').flatMap(({ spec }) => (spec.type === 'LoadBalancer' ? spec.ports : []));
+  expect(exposed).toEqual([{ name: 'https', port: 443, targetPort: 'gateway' }]);
+  const pod = podOf(objects);
+  expect(pod).toMatchObject({ serviceAccountName: 'kms', automountServiceAccountToken: true });
+  expect(pod.volumes.at(-1)).toMatchObject({ name: 'tls', secret: { secretName: 'tls' } });
+  const { HOME: _, ...env } = envOf(pod);
+  expect(env).toMatchObject({ GITMADA_GATEWAY: '0.0.0.0:8443', GITMADA_LEASE: 'ops/release' });
 });
 
 test('a narrowed agent only reads outside its namespaces, and reads no Secret there unless asked', async () => {

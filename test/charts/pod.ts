@@ -11,7 +11,7 @@ import { startDaemon } from '../../src/sandbox/process.js';
  * `root`, which outlives the pod.
  */
 export async function runPod(member, { metadata: { namespace, name }, spec: { template } }, root, options = {}) {
-  const { script = builtScript('cli/main.js'), listen } = options;
+  const { script = builtScript('cli/main.js'), listen, podIp = '127.0.0.1' } = options;
   const dir = mkdtempSync(join(root, `${name}-`));
   const { containers, volumes = [], serviceAccountName, automountServiceAccountToken } = template.spec;
   const [{ command, env, volumeMounts = [] }] = containers;
@@ -37,7 +37,12 @@ export async function runPod(member, { metadata: { namespace, name }, spec: { te
     const claim = volumes.find(({ name }) => name === volume)?.persistentVolumeClaim?.claimName;
     return claim ? join(root, 'claims', claim) : join(dir, value);
   };
-  const variables = Object.fromEntries(env.map(({ name, value }) => [name, isMounted(value) ? pathOf(value) : value]));
+  // The one variable without a value is the pod's IP address.
+  const variables = Object.fromEntries(
+    env.map(({ name, value = podIp }) => [name, isMounted(value) ? pathOf(value) : value]),
+  );
+  // Pods here share one network, so each has a loopback address of its own in place of all addresses.
+  if (variables.GITMADA_GATEWAY) variables.GITMADA_GATEWAY = variables.GITMADA_GATEWAY.replace('0.0.0.0', podIp);
   // A process cannot be given /var/run/secrets, so the token goes in a kubeconfig.
   const KUBECONFIG = join(dir, 'kubeconfig');
   if (automountServiceAccountToken !== false) {
@@ -46,9 +51,10 @@ export async function runPod(member, { metadata: { namespace, name }, spec: { te
     config.users[0].user = { token: body.status.token };
     writeFileSync(KUBECONFIG, JSON.stringify(config));
   }
+  const environment = { ...variables, ...(listen && { GITMADA_LISTEN: listen }), KUBECONFIG };
   const daemon = startDaemon(process.execPath, [script, ...command.slice(1)], {
     logFile: join(dir, 'log'),
-    env: { ...variables, ...(listen && { GITMADA_LISTEN: listen }), KUBECONFIG },
+    env: environment,
   });
-  return { name, daemon, remount, url: `http://${variables.GITMADA_LISTEN}` };
+  return { name, daemon, remount, environment, url: `http://${variables.GITMADA_LISTEN}` };
 }

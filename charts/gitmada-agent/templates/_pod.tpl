@@ -121,8 +121,6 @@ minReadySeconds: {{ int (dig "minReadySeconds" 30 .Values.AsMap) }}
 {{- end }}
 
 {{- define "gitmada.probes" -}}
-ports:
-  - { name: http, containerPort: {{ int .Values.listen.port }} }
 startupProbe:
   httpGet: { path: /healthz, port: http }
   periodSeconds: 2

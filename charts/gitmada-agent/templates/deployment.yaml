@@ -23,6 +23,8 @@ spec:
         - name: agent
           command: [gitmada, agent]
           {{- include "gitmada.container" . | nindent 10 }}
+          ports:
+            - { name: http, containerPort: {{ int .Values.listen.port }} }
           {{- include "gitmada.probes" . | nindent 10 }}
           env:
             {{- /* GITMADA_CLUSTER comes first, so that an override policy can address it. */}}

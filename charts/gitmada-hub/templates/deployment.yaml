@@ -1,5 +1,6 @@
 {{- /* "helm upgrade --reuse-values" leaves out a default that the installed chart lacked. */ -}}
 {{- $notifiers := dig "notifiers" "secret" "" .Values.AsMap -}}
+{{- $gateway := include "gitmada.gateway" . | fromJson -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -16,10 +17,16 @@ spec:
       labels: {{- include "gitmada.labels" . | nindent 8 }}
       annotations: {{ toJson .Values.podAnnotations }}
     spec:
+      {{- if $gateway.url }}
+      # The token is for the Lease alone.
+      automountServiceAccountToken: true
+      serviceAccountName: {{ .Values.serviceAccountName | default .Release.Name | quote }}
+      {{- else }}
       # The hub talks to no cluster, not even this one.
       automountServiceAccountToken: false
       {{- with .Values.serviceAccountName }}
       serviceAccountName: {{ quote . }}
+      {{- end }}
       {{- end }}
       {{- include "gitmada.pod" . | nindent 6 }}
       topologySpreadConstraints:
@@ -32,7 +39,16 @@ spec:
         - name: hub
           command: [gitmada, hub]
           {{- include "gitmada.container" . | nindent 10 }}
+          ports:
+            - { name: http, containerPort: {{ int .Values.listen.port }} }
+            {{- if $gateway.url }}
+            - { name: gateway, containerPort: {{ int $gateway.port }} }
+            {{- end }}
           {{- include "gitmada.probes" . | nindent 10 }}
+          {{- if $gateway.url }}
+          # Keeps serving until proxies have heard that the pod is going.
+          lifecycle: { preStop: { exec: { command: [sleep, '5'] } } }
+          {{- end }}
           env:
             {{- include "gitmada.commonEnv" . | trim | nindent 12 }}
             {{- $own := dict "GITMADA_BRANCH" .Values.branch "GITMADA_PATH" .Values.path "GITMADA_FORGE" .Values.forge }}
@@ -40,6 +56,9 @@ spec:
             {{- $_ = set $own "GITMADA_WEBHOOK_SECRET_FILE" (and .Values.webhook.secret "/etc/gitmada/webhook/secret") }}
             {{- $_ = set $own "GITMADA_NOTIFIER_DIR" (and $notifiers "/etc/gitmada/notifiers") }}
             {{- include "gitmada.env" $own | trim | nindent 12 }}
+            {{- if $gateway.url }}
+            {{- include "gitmada.gatewayEnv" . | trim | nindent 12 }}
+            {{- end }}
             {{- range .Values.extraEnv }}
             - {{ toJson . }}
             {{- end }}
@@ -51,6 +70,9 @@ spec:
             {{- if $notifiers }}
             - { name: notifiers, mountPath: /etc/gitmada/notifiers, readOnly: true }
             {{- end }}
+            {{- if $gateway.tlsSecret }}
+            - { name: tls, mountPath: /etc/gitmada/tls, readOnly: true }
+            {{- end }}
       volumes:
         {{- include "gitmada.volumes" . | nindent 8 }}
         {{- with .Values.webhook.secret }}
@@ -61,4 +83,8 @@ spec:
         # Optional, so that a missing Secret fails the Notifiers, and does not stop the hub.
         - name: notifiers
           secret: { secretName: {{ quote . }}, defaultMode: 288, optional: true }
+        {{- end }}
+        {{- with $gateway.tlsSecret }}
+        - name: tls
+          secret: { secretName: {{ quote . }}, defaultMode: 288 }
         {{- end }}
