@@ -10,6 +10,8 @@ export interface PollOptions {
   readonly trigger?: Trigger;
   /** Caps the backoff after a failure, for steps with a deadline, such as sending a heartbeat. */
   readonly longestRetryMs?: () => number;
+  /** Replaces the backoff after a failure, unless it returns undefined. */
+  readonly retryMs?: (failures: number, error: unknown) => number | undefined;
   /** Called after each failed step. If this callback throws, the loop ends with that error. */
   readonly onError: (error: unknown, retryInMs: number) => void;
 }
@@ -22,7 +24,7 @@ const LONGEST_JITTER = jitter(1, { random: () => 1 });
  * Runs `step` every interval until the signal aborts. A step may return a delay in milliseconds to be run again sooner.
  */
 export async function poll(step: () => Promise<number | void>, options: PollOptions): Promise<void> {
-  const { intervalMs, clock, signal, trigger, longestRetryMs, onError } = options;
+  const { intervalMs, clock, signal, trigger, longestRetryMs, retryMs, onError } = options;
   const maxMs = Math.max(intervalMs, Math.min(16 * intervalMs, LONGEST_BACKOFF_MS));
   let failures = 0;
   while (!signal.aborted) {
@@ -35,7 +37,8 @@ export async function poll(step: () => Promise<number | void>, options: PollOpti
       // Lower the cap by the largest jitter. The delay then stays under the cap, and agents still retry at different
       // times.
       const boundMs = (longestRetryMs?.() ?? Infinity) / LONGEST_JITTER;
-      waitMs = jitter(Math.min(boundMs, backoff(++failures, intervalMs, maxMs)), clock);
+      failures++;
+      waitMs = retryMs?.(failures, error) ?? jitter(Math.min(boundMs, backoff(failures, intervalMs, maxMs)), clock);
       onError(error, Math.round(waitMs));
     }
     await (trigger ? trigger.wait(waitMs, signal) : clock.sleep(Math.max(0, waitMs), signal));

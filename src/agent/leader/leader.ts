@@ -1,4 +1,5 @@
 import type { WorkStamp } from '../../api/protocol/work.js';
+import type { ClusterTips } from '../../gateway/service.js';
 import type { KubeApi } from '../../kube/api.js';
 import { type PollOptions, poll } from '../../runtime/poll.js';
 import { Trigger } from '../../runtime/trigger.js';
@@ -7,6 +8,9 @@ import { CommitAcceptor } from '../desired/commit-acceptor.js';
 import type { WorkFeed, WorkRefusal } from '../desired/work-feed.js';
 import { describeBlockage } from '../fallback/blockage.js';
 import { FallbackRecords } from '../fallback/fallback-records.js';
+import type { GatewayPoll } from '../gateway/link.js';
+import { refsOf } from '../gateway/tips.js';
+import { type GatewayAnswer, GatewayWatch } from '../gateway/watch.js';
 import { Inventory } from '../inventory.js';
 import type { AgentOptions } from '../options.js';
 import type { ReconcileResult } from '../reconcile-result.js';
@@ -76,6 +80,10 @@ export class Leader {
   readonly #lease: LeaderParts['lease'];
   readonly #records: FallbackRecords;
   readonly #moveNow: Trigger;
+  readonly #fetchNow: Trigger;
+  readonly #reportNow: Trigger;
+  readonly #watch: GatewayWatch;
+  readonly #assertHeld: () => void;
   #lastBlockage: string | undefined;
   #lastChangeCount = 0;
 
@@ -96,6 +104,15 @@ export class Leader {
     this.#lease = lease;
     this.#records = records;
     this.#moveNow = new Trigger(options.clock);
+    this.#fetchNow = options.pollTrigger ?? new Trigger(options.clock);
+    this.#reportNow = new Trigger(options.clock);
+    this.#assertHeld = assertHeld;
+    this.#watch = new GatewayWatch({
+      options,
+      periodMs: () => this.reporter.heartbeatSettings.heartbeatSeconds * 1000,
+      heartbeat: (known) => this.#heartbeatFor(known),
+      onAnswer: (answer) => this.#noteAnswer(answer),
+    });
   }
 
   /** Loads the agent's records from the cluster, and the work commit that was saved on disk. */
@@ -135,14 +152,37 @@ export class Leader {
     if (failure && this.blockage === undefined) throw failure.error;
   }
 
-  /** Polls the remote once, and accepts or refuses the tip of the work branch. */
-  async fetch(signal: AbortSignal): Promise<void> {
+  /** Accepts or refuses the tip of the work branch. That takes a poll, unless a gateway has told the tip. */
+  async fetch(signal: AbortSignal, afterListing?: () => void): Promise<void> {
     const { remote, cluster } = this.#options;
-    const refs = await remote.listRefs(refsToPoll(cluster), signal);
-    if (this.#publisher.checkRefs(refs)) this.reporter.wake();
+    const { tips } = this.#watch;
+    const refs = tips
+      ? refsOf(cluster, tips)
+      : await remote.listRefs(refsToPoll(cluster), signal).finally(afterListing);
+    if (!tips && this.#publisher.checkRefs(refs)) this.reporter.wake();
     const refusalBefore = this.commits.refusal;
     await this.commits.consider(refs, signal);
     if (this.commits.refusal !== refusalBefore) this.reporter.wake();
+    this.#watch.refresh();
+  }
+
+  #noteAnswer({ tips, isBack, hasNewWork }: GatewayAnswer): void {
+    // A hub that has crashed may have lost a report that it had acknowledged.
+    const isUnexpected = /* mutant: send-again */ this.#publisher.checkRefs(refsOf(this.#options.cluster, tips));
+    if (isUnexpected) this.reporter.wake();
+    // A push that seemed to fail may have landed since, and a Job may be waiting for it.
+    const hasLanded = isUnexpected && tips.status !== undefined && tips.status === this.#publisher.latestCommit;
+    if (isBack || hasNewWork) this.#fetchNow.fire();
+    if (isBack || hasLanded) this.#reportNow.fire();
+  }
+
+  #heartbeatFor(known: ClusterTips): GatewayPoll['heartbeat'] {
+    try {
+      /* mutant: only-the-leader-beats */ this.#assertHeld();
+    } catch {
+      return undefined;
+    }
+    return this.reporter.heartbeatFor(known);
   }
 
   /**
@@ -154,23 +194,30 @@ export class Leader {
     onSuperseded: (error: Superseded) => void,
     afterPoll: (failure?: { readonly error: unknown }) => Promise<void>,
   ): Promise<void> {
-    const { clock, logger, intervalMs, pollTrigger } = this.#options;
+    const { clock, logger, intervalMs, remote } = this.#options;
     const { reporter } = this;
     const { renewMs } = this.#lease.timing;
     const loop = (
       name: LeaderStep,
       step: () => Promise<number | void>,
-      timing: Pick<PollOptions, 'intervalMs' | 'trigger' | 'longestRetryMs'>,
+      timing: Pick<PollOptions, 'intervalMs' | 'trigger' | 'longestRetryMs' | 'retryMs'>,
     ): Promise<void> => {
       const onError = (err: unknown, retryInMs: number): void =>
         err instanceof Superseded ? onSuperseded(err) : logger.warn({ err, retryInMs }, STEP_FAILURES[name]);
       return poll(step, { clock, signal, onError, ...timing });
     };
 
+    const watch = this.#watch;
+    const { retryMs } = watch;
+    const afterReport = (): void => {
+      // A report may be the first request to reach the gateway, while the fetch still backs off.
+      if (remote.gateway && !watch.isRunning) this.#fetchNow.fire();
+      watch.refresh();
+    };
     const polled = new Trigger(clock);
     const fetch = async (): Promise<void> => {
       try {
-        await this.fetch(signal).finally(() => polled.fire());
+        await this.fetch(signal, () => watch.start(signal)).finally(() => polled.fire());
         await this.commits.fetchEarlier(signal);
       } catch (error) {
         if (!signal.aborted) await afterPoll({ error });
@@ -179,13 +226,15 @@ export class Leader {
       await afterPoll();
     };
     await Promise.all([
-      loop('fetch', fetch, { intervalMs, trigger: pollTrigger }),
+      loop('fetch', fetch, { intervalMs, trigger: this.#fetchNow, retryMs }),
       polled
         .wait(FIRST_POLL_WAIT_MS, signal)
         .then(() => loop('reconcile', () => this.#reconcileAndWait(signal), { intervalMs: FIRST_PASS_RETRY_MS }))
         .then(() => this.reconciler.drain()),
-      loop('report', () => reporter.reportAndWait(signal), {
+      loop('report', () => reporter.reportAndWait(signal, afterReport), {
         intervalMs: reporter.gapMs,
+        trigger: this.#reportNow,
+        retryMs,
         // Retry at least once per heartbeat period. A hub that starts just after a git outage does not know of the
         // outage, and would mistake a cluster whose agent is still backing off for one that has stopped sending
         // heartbeats.

@@ -1,6 +1,6 @@
 import type { ObjectStore } from '../../git/object-store.js';
 import type { Oid } from '../../git/objects/codec.js';
-import type { RefUpdate } from '../../git/remote.js';
+import type { PushResult as RefResult, RefUpdate } from '../../git/remote.js';
 import { asFastForward } from '../../state/commits.js';
 import { isStaleRefusal, withNextStep } from '../../state/push-refusals.js';
 import { heartbeatRef, statusRef, workRef } from '../../state/refs.js';
@@ -32,6 +32,8 @@ export class OwnRefs {
   #tips: Map<string, Oid> | undefined;
   #mustListAgain = false;
   #pushApartUntil = -Infinity;
+  /** The push that a gateway has not answered yet. */
+  #unanswered: { readonly update: RefUpdate; readonly onSeen: () => void } | undefined;
 
   /** `beforePush` throws if the agent may no longer push. */
   constructor(
@@ -51,6 +53,12 @@ export class OwnRefs {
    */
   check(polled: ReadonlyMap<string, Oid>): boolean {
     const { cluster } = this.options;
+    if (this.#unanswered && polled.has(workRef(cluster))) {
+      const { update, onSeen } = this.#unanswered;
+      const tip = polled.get(update.ref);
+      if (/* mutant: seen-is-pushed */ tip === update.to) onSeen();
+      if (tip === update.to || tip === update.from) return false;
+    }
     const agrees =
       this.#tips?.has(workRef(cluster)) === polled.has(workRef(cluster)) &&
       this.#tips.get(statusRef(cluster)) === polled.get(statusRef(cluster));
@@ -111,7 +119,10 @@ export class OwnRefs {
     this.beforePush();
     this.#tips = undefined;
     // The push is atomic, so that a heartbeat cannot land and point to a report that was refused.
-    const results = await remote.push(this.store, { updates, atomic: heartbeat !== undefined, isPolled: true }, signal);
+    const results = await this.#unlessSeen(
+      first,
+      remote.push(this.store, { updates, atomic: heartbeat !== undefined, isPolled: true }, signal),
+    );
     const refusals = [...results].flatMap(([ref, result]) => (result.ok ? [] : { ref, reason: result.reason }));
     // A host that lacks atomic pushes may take the report and refuse the heartbeat.
     if (first && results.get(first.ref)?.ok)
@@ -123,5 +134,17 @@ export class OwnRefs {
     const retried = await this.#push([fallback], true, signal);
     if (heartbeat && retried.landed.length > 0) this.#pushApartUntil = clock.elapsed() + PUSH_APART_MS;
     return retried;
+  }
+
+  /**
+   * A gateway holds a push until it counts, which can outlast a proxy's patience. It shows the new tip only from then on,
+   * so a poll that has seen the tip is as good as the answer.
+   */
+  #unlessSeen(update: RefUpdate | undefined, push: Promise<Map<string, RefResult>>): Promise<Map<string, RefResult>> {
+    if (!update || !this.options.remote.gateway) return push;
+    const seen = new Promise<Map<string, RefResult>>((resolve) => {
+      this.#unanswered = { update, onSeen: () => resolve(new Map([[update.ref, { ok: true }]])) };
+    });
+    return Promise.race([push, seen]).finally(() => (this.#unanswered = undefined));
   }
 }

@@ -23,6 +23,12 @@ const STABLE_PERIODS = 2;
 /** Without turns, a user has chosen the period, and may have chosen hours. */
 const LONGEST_STABLE_MS = 600_000;
 
+/**
+ * Through a gateway only counts and causes take tokens. Each report makes the hub push, so the times follow its sign of
+ * life, once a minute, and not the heartbeat period.
+ */
+const GATEWAY = { tokens: 12, refillMs: 60_000, stableMs: 60_000, flappingCountsMs: 600_000 };
+
 /** The report that the status branch shows, and the time of its commit. */
 export interface ShownReport {
   readonly report: Report;
@@ -45,7 +51,8 @@ export class ReportPacer {
     private readonly clock: Clock,
   ) {
     this.#damper = new FlapDamper(clock, () => {
-      const { periodMs, takesTurns } = schedule;
+      const { periodMs, takesTurns, usesGateway } = schedule;
+      if (usesGateway) return { stableMs: GATEWAY.stableMs, showsUnhealthy: false };
       const stableMs = Math.min(STABLE_PERIODS * periodMs, takesTurns ? Infinity : LONGEST_STABLE_MS);
       return { stableMs, showsUnhealthy: takesTurns };
     });
@@ -107,6 +114,7 @@ export class ReportPacer {
     if (change === 'Commit') return { report: { ...next, pushBudget: undefined }, withHeartbeat: false };
     if (change === 'Urgent' || change === 'News') return { report: next, withHeartbeat: false };
     if (schedule.isHeartbeatDue) return { report: next, withHeartbeat: true };
+    if (schedule.usesGateway) return this.#planThroughGateway(change, next);
     const budget = this.#budgetIn(next);
     const waitMs = {
       Health: Math.min(budget.msUntilTokens(1), this.#lastPushAt + HEALTH_GAP_MS - this.clock.elapsed()),
@@ -118,7 +126,20 @@ export class ReportPacer {
     return { report: this.#withBudget(next, budget.afterPush()), withHeartbeat: false };
   }
 
+  #planThroughGateway(change: Exclude<Change, 'Urgent' | 'Commit' | 'News'>, next: Report): PlannedPush | undefined {
+    if (change === 'Health') return { report: next, withHeartbeat: false };
+    const budget = this.#budgetIn(next);
+    const waitMs = {
+      Cause: budget.msUntilTokens(1),
+      Counts: budget.msUntilTokens(1 + RESERVED_TOKENS),
+      Flapping: GATEWAY.flappingCountsMs,
+    }[change];
+    if (!this.schedule.requestAfter(waitMs)) return undefined;
+    return { report: this.#withBudget(next, budget.afterPush()), withHeartbeat: false };
+  }
+
   #budgetIn(report: Report | undefined): PushBudget {
+    if (this.schedule.usesGateway) return new PushBudget(GATEWAY, report?.pushBudget?.fullAt, this.clock.now());
     const { tokens, refillPeriods } = this.schedule.takesTurns ? WITH_TURNS : WITHOUT_TURNS;
     const size = { tokens, refillMs: refillPeriods * this.schedule.periodMs };
     return new PushBudget(size, report?.pushBudget?.fullAt, this.clock.now());

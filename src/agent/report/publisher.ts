@@ -9,10 +9,14 @@ import { heartbeatRef, statusRef } from '../../state/refs.js';
 import { HIGHEST_SERIAL, readCommitOrder } from '../../state/serial.js';
 import { readReport, writeReportTree, writeStatusCommit } from '../../state/status-branch.js';
 import { distrust, signingStore } from '../../state/trust.js';
+import { timedPoll } from '../gateway/timed-poll.js';
+import { tipsIn } from '../gateway/tips.js';
 import type { ListedShares, PushedShares } from '../handlers/jobs/pushed-shares.js';
 import type { AgentOptions } from '../options.js';
 import { OwnRefs } from './own-refs.js';
 import type { PlannedPush, ReportPacer, ShownReport } from './pacer.js';
+
+const GATEWAY_HEARTBEAT_TIMEOUT_MS = 30_000;
 
 /**
  * Reads and writes the commits of a cluster's status branch and heartbeat ref. It keeps `pushedShares` equal to the Job
@@ -34,15 +38,21 @@ export class StatusPublisher {
   #highestSerial = 0;
   /** The serial of the status commit that holds our latest report. Heartbeats refer to it. */
   #reportSerial: number | undefined;
+  #latestCommit: Oid | undefined;
 
   /** `beforePush` throws if the agent may no longer push. */
   constructor(
     private readonly options: AgentOptions,
     private readonly pushedShares: PushedShares,
-    beforePush: () => void,
+    private readonly beforePush: () => void,
   ) {
     this.#store = signingStore(options.keys);
     this.#refs = new OwnRefs(options, this.#store, beforePush);
+  }
+
+  /** The status commit with our latest report, which may not have landed yet. Undefined until there is a report. */
+  get latestCommit(): Oid | undefined {
+    return this.#latestCommit;
   }
 
   /** Returns whether a poll shows that someone else may have moved the status branch, so that it needs checking. */
@@ -86,10 +96,13 @@ export class StatusPublisher {
       isWaiting = false;
       if (usable && this.#store.readCommit(usable).tree === writeReportTree(this.#store, report)) {
         this.#reportSerial = this.#serialOf(usable);
+        this.#latestCommit = usable;
         return undefined;
       }
       const push = pacer ? pacer.plan(this.#shown?.report, report) : { report, withHeartbeat: false };
       isWaiting = !push;
+      // Through a gateway only counts and causes wait, so the tip still has the right health.
+      if (isWaiting) this.#latestCommit = usable;
       return push;
     };
     const [status, heartbeat] = await this.#refs.compareAndSwap(signal, async (tips) => {
@@ -114,6 +127,7 @@ export class StatusPublisher {
     const [ref, tree] = [statusRef(cluster), writeReportTree(this.#store, push.report)];
     const [from, serial] = [tips.get(ref), this.#nextSerial()];
     const to = writeStatusCommit(this.#store, { tree, cluster, previous: from, serial, now: clock.now() });
+    this.#latestCommit = to;
     return withHeartbeat ? [{ ref, from, to }, this.#heartbeatUpdate(tips, serial)] : [{ ref, from, to }];
   }
 
@@ -127,6 +141,17 @@ export class StatusPublisher {
 
   /** Returns false if nothing was pushed, because the work branch is missing. */
   async heartbeat(signal: AbortSignal): Promise<boolean> {
+    const { remote, cluster } = this.options;
+    const { gateway } = remote;
+    if (gateway) {
+      const known = tipsIn(cluster, await this.#refs.tips(signal));
+      if (known.work === undefined) return false;
+      this.beforePush();
+      const hasCurrentReport = known.status !== undefined && known.status === this.#latestCommit;
+      const request = { known, holdMs: 0, heartbeat: { hasCurrentReport } };
+      await timedPoll(this.options, { gateway, request, giveUpMs: GATEWAY_HEARTBEAT_TIMEOUT_MS }, signal);
+      return true;
+    }
     const landed = await this.#refs.compareAndSwap(signal, async (tips) => {
       await this.#fetchLastHeartbeat(tips, signal);
       return [this.#heartbeatUpdate(tips, this.#reportSerial)];

@@ -2,11 +2,15 @@ import { ALL_AGENT_FEATURES } from '../../api/protocol/agent-features.js';
 import { blockageCondition } from '../../api/protocol/blockage.js';
 import type { HeartbeatSettings } from '../../api/protocol/heartbeat-period.js';
 import type { Report, WorkReports } from '../../api/protocol/report.js';
+import type { ClusterTips } from '../../gateway/service.js';
 import type { KubeApi } from '../../kube/api.js';
 import { Trigger } from '../../runtime/trigger.js';
 import { VERSION } from '../../runtime/version.js';
 import { CauseFinder } from '../causes/finder.js';
 import type { CommitAcceptor } from '../desired/commit-acceptor.js';
+import type { GatewayPoll } from '../gateway/link.js';
+import { isOutage } from '../gateway/timing.js';
+import { WaitingJobs } from '../gateway/waiting-jobs.js';
 import type { Inventory } from '../inventory.js';
 import type { AgentOptions } from '../options.js';
 import { isWaiting, withCausesOfWaits } from '../ordering/wait-reports.js';
@@ -25,6 +29,10 @@ const DEBOUNCE_MS = 250;
 const FIRST_JOB_REPORT_MS = 25;
 /** After pushing a report, the agent pauses for one poll interval, but never for longer than this. */
 const LONGEST_REPORT_GAP_MS = 10_000;
+/** That pause through a gateway, which keeps a cluster within the gateway's rate limit. */
+const GATEWAY_REPORT_GAP_MS = 500;
+/** Through a gateway no heartbeat wakes the report loop, so it looks at least this often. */
+const GATEWAY_IDLE_MS = 60_000;
 /** How long `--once` looks for causes before it reports. */
 const ONCE_LOOKUP_MS = 5000;
 /** Used until a work commit brings the hub's settings. */
@@ -48,7 +56,9 @@ export class StatusReporter {
   readonly #schedule: ReportSchedule;
   readonly #pacer: ReportPacer;
   readonly #changed: Trigger;
+  readonly #waitingJobs: WaitingJobs;
   #isHeartbeatRestored = false;
+  #failure: 'Outage' | 'Other' | undefined;
   /** The last report in which an object waited for a dependency, which tells since when. */
   #lastWithWaits: WorkReports | undefined;
 
@@ -63,6 +73,7 @@ export class StatusReporter {
     this.#schedule = new ReportSchedule(options.cluster, options.clock);
     this.#pacer = new ReportPacer(this.#schedule, options.clock);
     this.#changed = new Trigger(options.clock);
+    this.#waitingJobs = new WaitingJobs(options.onEvent);
   }
 
   get heartbeatSettings(): HeartbeatSettings {
@@ -71,7 +82,20 @@ export class StatusReporter {
 
   /** How long the report loop pauses after it has pushed a report. */
   get gapMs(): number {
-    return Math.min(this.parts.options.intervalMs, LONGEST_REPORT_GAP_MS);
+    const { intervalMs, remote } = this.parts.options;
+    return Math.min(intervalMs, remote.gateway ? GATEWAY_REPORT_GAP_MS : LONGEST_REPORT_GAP_MS);
+  }
+
+  /**
+   * What a poll of the gateway may tell the hub. As with a git host, an agent that cannot report sends no heartbeat. But
+   * a report that only waits for the gateway or its git host is no fault of the cluster's.
+   */
+  heartbeatFor({ work, status }: ClusterTips): GatewayPoll['heartbeat'] {
+    const { commits, publisher } = this.parts;
+    if (work === undefined || !commits.hasSeenCommit) return undefined;
+    if (/* mutant: no-heartbeat-without-report */ this.#failure === 'Other') return undefined;
+    const isLatest = status !== undefined && status === publisher.latestCommit;
+    return { hasCurrentReport: /* mutant: current-report */ isLatest && this.#failure === undefined };
   }
 
   /** Hands the result of a pass to the report loop. */
@@ -157,25 +181,46 @@ export class StatusReporter {
    * One step of the report loop. Returns the time until the next step. The heartbeat comes after the report, and is
    * skipped if the report fails, because the hub takes a heartbeat to mean that the status branch is current.
    */
-  async reportAndWait(signal: AbortSignal): Promise<number> {
-    const { intervalMs } = this.parts.options;
+  async reportAndWait(signal: AbortSignal, afterReport?: () => void): Promise<number> {
+    const { intervalMs, remote } = this.parts.options;
     const pacer = this.#pacer;
-    this.#schedule.configure(this.heartbeatSettings);
+    let outcome;
+    try {
+      outcome = await this.#report(signal);
+      this.#failure = undefined;
+    } catch (error) {
+      this.#failure = isOutage(error) ? 'Outage' : 'Other';
+      if (remote.gateway && this.lastResult && !signal.aborted) this.#waitingJobs.note(this.lastResult.works, error);
+      throw error;
+    } finally {
+      afterReport?.();
+    }
+    if (outcome === 'Provisional') {
+      await this.#changed.wait(intervalMs, signal);
+      return FIRST_JOB_REPORT_MS;
+    }
+    const idleMs = pacer.msUntilNext() > 0 ? pacer.msUntilNext() : intervalMs;
+    if (outcome === 'Pushed') return Math.min(idleMs, this.gapMs);
+    await this.#changed.wait(this.#schedule.usesGateway ? Math.min(idleMs, GATEWAY_IDLE_MS) : idleMs, signal);
+    return Math.min(DEBOUNCE_MS, Math.max(0, pacer.msUntilNext()) || DEBOUNCE_MS);
+  }
 
+  async #report(signal: AbortSignal): Promise<'Provisional' | 'Pushed' | 'NotPushed'> {
+    this.#configureSchedule();
     if (!this.#causes.isRestored && this.#reportableResult()) await this.#restoreCauses(signal);
     const result = this.#reportableResult();
     if (result?.isProvisional) {
       await this.readShares(signal);
-      await this.#changed.wait(intervalMs, signal);
-      return FIRST_JOB_REPORT_MS;
+      return 'Provisional';
     }
     if (result) await this.#prepareSchedule(signal);
-    const hasPushed = result && (await this.pushReport(result, signal, pacer));
+    const hasPushed = result && (await this.pushReport(result, signal, this.#pacer));
     await this.#pushHeartbeatIfDue(signal);
-    const idleMs = pacer.msUntilNext() > 0 ? pacer.msUntilNext() : intervalMs;
-    if (hasPushed) return Math.min(idleMs, this.gapMs);
-    await this.#changed.wait(idleMs, signal);
-    return Math.min(DEBOUNCE_MS, Math.max(0, pacer.msUntilNext()) || DEBOUNCE_MS);
+    return hasPushed ? 'Pushed' : 'NotPushed';
+  }
+
+  #configureSchedule(): void {
+    this.#schedule.configure(this.heartbeatSettings, { usesGateway: this.parts.options.remote.gateway !== undefined });
   }
 
   /**
@@ -202,9 +247,11 @@ export class StatusReporter {
    */
   async #prepareSchedule(signal: AbortSignal): Promise<void> {
     const { publisher, options } = this.parts;
-    this.#schedule.configure(this.heartbeatSettings);
+    this.#configureSchedule();
     if (this.#isHeartbeatRestored) return;
     const time = await publisher.lastHeartbeatTime(signal);
+    // That may have been the first request, which shows whether the repository is a gateway.
+    if (options.remote.gateway) this.#configureSchedule();
     this.#isHeartbeatRestored = true;
     const ageMs = options.clock.now() - (time ?? Infinity);
     if (ageMs >= 0) this.#schedule.restoreHeartbeat(options.clock.elapsed() - ageMs);

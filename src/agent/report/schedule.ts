@@ -21,6 +21,7 @@ export class ReportSchedule {
   #periodMs = 0;
   #takesTurns = false;
   #hubAllowsLateFailures = false;
+  #usesGateway = false;
   #lastHeartbeatAt = -Infinity;
   #heartbeatAt: number | undefined;
   #reportAt: number | undefined;
@@ -32,12 +33,18 @@ export class ReportSchedule {
     this.#phase = parseInt(digest(cluster).slice(0, 8), 16) / 2 ** 32;
   }
 
-  configure(heartbeat: HeartbeatSettings): void {
-    const [periodMs, isTakingTurns] = [heartbeat.heartbeatSeconds * 1000, takesTurns(heartbeat)];
+  configure(heartbeat: HeartbeatSettings, { usesGateway = false } = {}): void {
+    const [periodMs, isTakingTurns] = [heartbeat.heartbeatSeconds * 1000, !usesGateway && takesTurns(heartbeat)];
     if (periodMs !== this.#periodMs || isTakingTurns !== this.#takesTurns)
       this.#heartbeatAt = this.#reportAt = undefined;
     [this.#periodMs, this.#takesTurns] = [periodMs, isTakingTurns];
-    this.#hubAllowsLateFailures = heartbeat.takesTurns === true;
+    this.#hubAllowsLateFailures = isTakingTurns && heartbeat.takesTurns === true;
+    this.#usesGateway = usesGateway;
+  }
+
+  /** Through a gateway there are no turns, and no heartbeat is ever due here, because the long poll carries them. */
+  get usesGateway(): boolean {
+    return this.#usesGateway;
   }
 
   get periodMs(): number {
@@ -98,6 +105,7 @@ export class ReportSchedule {
   }
 
   #heartbeatDue(): number {
+    if (this.#usesGateway) return Infinity;
     if (!this.takesTurns) return this.#lastHeartbeatAt + this.#periodMs;
     const earliest = Math.max(this.clock.elapsed(), this.#lastHeartbeatAt + this.#periodMs / 2);
     return (this.#heartbeatAt ??= this.#turnAfter(earliest, this.#periodMs));

@@ -1,5 +1,6 @@
 import type { WorkStamp } from '../../api/protocol/work.js';
 import { sameJson } from '../../base/json.js';
+import type { ClusterTips } from '../../gateway/service.js';
 import type { Oid } from '../../git/objects/codec.js';
 import { heartbeatRef, workRef } from '../../state/refs.js';
 import type { WorkSnapshot } from '../../state/work-branch.js';
@@ -8,6 +9,7 @@ import { blockedRefusal, logMissingBranch, noteRefusal } from '../desired/commit
 import type { WorkFeed, WorkRefusal } from '../desired/work-feed.js';
 import type { Blocked } from '../fallback/blockage.js';
 import { FallbackRecords } from '../fallback/fallback-records.js';
+import { sameTips, tipsIn } from '../gateway/tips.js';
 import { Inventory } from '../inventory.js';
 import type { AgentOptions } from '../options.js';
 import { refsToPoll } from '../report/own-refs.js';
@@ -74,11 +76,16 @@ export class Candidate {
     this.#accepted = accepted;
   }
 
-  /** Call after `readRecords`. In the other order, a commit that the leader accepts meanwhile would look like a rewind. */
-  async readBranch(signal: AbortSignal): Promise<PolledTip> {
+  /**
+   * Call after `readRecords`. In the other order, a commit that the leader accepts meanwhile would look like a rewind. For
+   * the same reason the tips that a gateway has `told` serve only to see that nothing has changed.
+   */
+  async readBranch(signal: AbortSignal, told?: ClusterTips): Promise<PolledTip> {
     const { options, feed } = this;
     const { stamp, proof } = this.#accepted ?? {};
-    const refs = await options.remote.listRefs([...refsToPoll(options.cluster), heartbeatRef(options.cluster)], signal);
+    const refs =
+      this.#unchangedRefs(told) ??
+      (await options.remote.listRefs([...refsToPoll(options.cluster), heartbeatRef(options.cluster)], signal));
     const commit = refs.get(workRef(options.cluster));
     if (commit === undefined) {
       if (this.#tip || !this.#refs) logMissingBranch(options);
@@ -91,6 +98,12 @@ export class Candidate {
     }
     this.#refs = refs;
     return this.#refusal ? { refusal: this.#refusal } : { acceptable: commit };
+  }
+
+  #unchangedRefs(told: ClusterTips | undefined): ReadonlyMap<string, Oid> | undefined {
+    const refs = this.#refs;
+    if (!told || !refs || !sameTips(told, tipsIn(this.options.cluster, refs))) return undefined;
+    return !this.#tip || sameJson(this.#accepted?.stamp, this.#judgedAgainst) ? refs : undefined;
   }
 
   get #refusal(): WorkRefusal | undefined {

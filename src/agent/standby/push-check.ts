@@ -4,7 +4,7 @@ import type { RefUpdate } from '../../git/remote.js';
 import { asFastForward } from '../../state/commits.js';
 import { writeHeartbeat } from '../../state/heartbeat.js';
 import { isCommitterRefusal, isStaleRefusal, withNextStep } from '../../state/push-refusals.js';
-import { heartbeatRef } from '../../state/refs.js';
+import { heartbeatRef, statusRef } from '../../state/refs.js';
 import { signingStore } from '../../state/trust.js';
 import type { AgentOptions } from '../options.js';
 
@@ -14,11 +14,12 @@ const NO_SUCH_REF = /unable to resolve reference|reference does not exist/;
 /**
  * Throws unless the git host takes this agent's pushes. No ref moves: the check pushes a signed heartbeat with the work
  * commit as the expected old value, which the heartbeat ref never has. Git compares that value last, after the host has
- * checked the credential and run its hooks. So if the push fails only there, a real one would have landed.
+ * checked the credential and run its hooks. So if the push fails only there, a real one would have landed. A gateway
+ * has no heartbeat ref, so there the check goes to the status branch.
  */
 export async function checkPushAccess(options: AgentOptions, workCommit: Oid, signal: AbortSignal): Promise<void> {
   const { remote, cluster, clock, keys } = options;
-  const ref = heartbeatRef(cluster);
+  const ref = remote.gateway ? statusRef(cluster) : heartbeatRef(cluster);
   /** Returns the host's reason if it objects to anything but the old value. */
   const objectionTo = async (update: RefUpdate, store: ObjectStore): Promise<string | undefined> => {
     const result = (await remote.push(store, { updates: [update] }, signal)).get(ref);

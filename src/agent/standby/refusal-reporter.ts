@@ -3,13 +3,13 @@ import type { WorkStamp } from '../../api/protocol/work.js';
 import { GitError } from '../../git/errors.js';
 import { ObjectStore } from '../../git/object-store.js';
 import type { Oid } from '../../git/objects/codec.js';
-import type { Remote } from '../../git/remote.js';
 import { StateError } from '../../state/format.js';
 import { heartbeatRef, statusRef } from '../../state/refs.js';
 import { readReport } from '../../state/status-branch.js';
 import { distrust } from '../../state/trust.js';
 import type { WorkRefusal } from '../desired/work-feed.js';
 import { FallbackRecords } from '../fallback/fallback-records.js';
+import type { AgentRemote } from '../gateway/link.js';
 import { PushedShares } from '../handlers/jobs/pushed-shares.js';
 import { Inventory } from '../inventory.js';
 import { discoverCluster } from '../live/discovery.js';
@@ -46,8 +46,11 @@ export class RefusalReporter {
   constructor(private readonly options: AgentOptions) {
     const { remote, cluster } = options;
     // The publisher repeats a push on top of any newer tip, which here may be a working agent's report.
-    const guarded: Remote = {
+    const guarded: AgentRemote = {
       url: remote.url,
+      get gateway() {
+        return remote.gateway;
+      },
       listRefs: (...args) => remote.listRefs(...args),
       fetch: (...args) => remote.fetch(...args),
       push: async (store, request, signal) => {
@@ -100,7 +103,8 @@ export class RefusalReporter {
     const hasOurKey = !distrust(this.#store.read(commit).data, ownKey === undefined ? undefined : [ownKey]);
     const isOtherFleet = refusal.reason === 'OtherFleet';
     if (hasOurKey && isOtherFleet && isLeaseFree) return true;
-    if (!hasOurKey && !isOtherFleet) return false;
+    // A gateway shows no heartbeats, and a working agent's last report can be of any age.
+    if ((!hasOurKey && !isOtherFleet) || remote.gateway) return false;
     const heartbeat = refs.get(heartbeatRef(cluster)) ?? commit;
     await remote.fetch(this.#store, { wants: [heartbeat], haves: [] }, signal);
     return clock.now() - this.#store.readCommit(heartbeat).time > MISSED_HEARTBEATS * heartbeatSeconds * 1000;

@@ -5,6 +5,7 @@ import { Trigger } from '../../runtime/trigger.js';
 import { describeMissingBranch, describeRefusedCommit } from '../desired/commit-acceptor.js';
 import type { WorkFeed, WorkRefusal } from '../desired/work-feed.js';
 import { Blocked } from '../fallback/blockage.js';
+import { GatewayWatch } from '../gateway/watch.js';
 import { STEP_FAILURES } from '../leader/leader.js';
 import type { Lease } from '../leader/lease.js';
 import type { AgentOptions } from '../options.js';
@@ -16,6 +17,8 @@ import type { StartupCheck } from './startup-check.js';
 const DEFERENCE_RENEWALS = 2.5;
 /** Beside a leader, a standby that has passed its check polls git only once in this many intervals. */
 const IDLE_INTERVALS = 6;
+/** Until a work commit brings the hub's settings, a standby times its requests to a gateway by this period. */
+const ASSUMED_HEARTBEAT_SECONDS = 8;
 
 export interface StandbyParts {
   readonly options: AgentOptions;
@@ -37,6 +40,7 @@ export class Standby {
   readonly #reporter: RefusalReporter;
   readonly #pollNow: Trigger;
   readonly #tryNow: Trigger;
+  readonly #watch: GatewayWatch;
   #freeSince: number | undefined;
   #polledAt = -Infinity;
   #hasPollFailed = false;
@@ -49,6 +53,13 @@ export class Standby {
     this.#reporter = new RefusalReporter(options);
     this.#pollNow = options.pollTrigger ?? new Trigger(options.clock);
     this.#tryNow = new Trigger(options.clock);
+    this.#watch = new GatewayWatch({
+      options,
+      periodMs: () => (feed.lastSettings?.heartbeatSeconds ?? ASSUMED_HEARTBEAT_SECONDS) * 1000,
+      onAnswer: ({ isBack, hasNewWork }) => {
+        if (isBack || hasNewWork) this.#pollNow.fire();
+      },
+    });
   }
 
   /** Set if the agent refuses its work branch, and has no earlier commit to enforce. */
@@ -82,10 +93,13 @@ export class Standby {
       this.#hasPollFailed = true;
       logger.warn({ err, retryInMs }, err instanceof GitError ? STEP_FAILURES.fetch : 'Cannot prepare to lead');
     };
+    const retryMs = (failures: number, error: unknown): number | undefined =>
+      error instanceof GitError ? this.#watch.retryMs(failures, error) : undefined;
     // Git and the Lease are polled separately, so that a git host that hangs cannot keep the agent from enforcing its
     // saved commit. The poll of git is not awaited: it may be in a read that cannot be aborted, and a Lease that has
     // just been taken must be renewed soon.
-    void poll(() => this.#poll(signal), { intervalMs, clock, signal, trigger: this.#pollNow, onError: onPollError });
+    const pollGit = (): Promise<number | undefined> => this.#poll(signal).finally(() => this.#watch.start(signal));
+    void poll(pollGit, { intervalMs, clock, signal, trigger: this.#pollNow, retryMs, onError: onPollError });
     const timing = { intervalMs: lease.timing.renewMs / 2, trigger: this.#tryNow };
     await poll(tryLease, { ...timing, clock, signal, onError: onLeaseError });
     outer.removeEventListener('abort', stop);
@@ -178,7 +192,7 @@ export class Standby {
     if (isIdle && clock.elapsed() < this.#polledAt + IDLE_INTERVALS * intervalMs) return undefined;
     this.#polledAt = clock.elapsed();
     await candidate.readRecords(signal);
-    const tip = await candidate.readBranch(signal);
+    const tip = await candidate.readBranch(signal, this.#watch.tips);
     this.#hasPollFailed = false;
     await check.advance(tip, { checksLease: this.#freeSince === undefined }, signal);
     if (this.#freeSince !== undefined && candidate.hasCommit) this.#tryNow.fire();

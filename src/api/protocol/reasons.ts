@@ -285,6 +285,10 @@ export const EVENT_REASONS = {
   ApplyFailed: { ...ERROR, description: 'The object could not be applied, and repeats of one error make no Event.' },
   DeleteFailed: { ...ERROR, description: 'The object could not be deleted, and repeats of one error make no Event.' },
   WorkRefused: { ...ERROR, description: 'On the Lease `gitmada-agent`: the agent refused a work commit.' },
+  JobWaiting: {
+    ...ERROR,
+    description: 'The Job stays suspended, because the gateway has not been able to record its start in git yet.',
+  },
   JobLost: { ...ERROR, description: 'The Job or its pods disappeared before the result was recorded.' },
   EventsOmitted: {
     type: 'Normal',
