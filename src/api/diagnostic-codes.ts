@@ -239,6 +239,8 @@ export const DIAGNOSTIC_CODES = {
     'Two Rollouts select one resource, which follows only the first by name, so narrow one of their selectors.',
 
   // The hub and the git host
+  GatewayUnreachable:
+    "The hub cannot reach itself at the Fleet's spec.gateway and may not fail a dead cluster over, so check the Ingress and the hub's way to it.",
   LedgerUnreadable:
     'The next ledger could not be read back and was not pushed, so revert the last change or make the source smaller.',
   LeftoverRef: 'The git host refused to delete a ref of a cluster that has left, so delete the ref by hand.',
@@ -252,6 +254,8 @@ export const DIAGNOSTIC_CODES = {
     'The newest source commit has errors and the fleet stays on the last good one, so fix the errors listed with this one.',
   StateRepoDown:
     'A state repository cannot be read and its clusters get no changes, so check that git host and the credentials for it.',
+  TwoActiveHubs:
+    'Two hubs serve the gateway at once and failover is paused, so give both the same --lease or stop one of them.',
   UnreadableReport:
     "A cluster's status branch is unreadable or not correctly signed and is ignored, so check that cluster's agent and its keys.",
   UntrustedSource:

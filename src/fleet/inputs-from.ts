@@ -60,14 +60,15 @@ export function inputsFrom(
 
 /**
  * Failover depends on how long the hub has watched a cluster be silent, which is not stored in git. For each cluster
- * that the ledger marks Silent, this estimates that time from the age of the last heartbeat.
+ * that the ledger marks Silent, this estimates that time from the age of the last heartbeat or, for a cluster of the
+ * gateway, from when it was marked.
  */
 function estimateHeartbeatStates({ ledger, heartbeats }: ObservedFleet, now: number): Map<string, HeartbeatState> {
   const states = new Map<string, HeartbeatState>();
-  for (const { name, liveness, heartbeatSeconds } of ledger?.members.values() ?? []) {
+  for (const { name, liveness, heartbeatSeconds, silentSince } of ledger?.members.values() ?? []) {
     if (liveness !== 'Silent') continue;
     const { commit, time = now } = heartbeats.get(name) ?? {};
-    const silentForMs = now - time - MISSED_HEARTBEATS * heartbeatSeconds * 1000;
+    const silentForMs = now - (silentSince ?? time + MISSED_HEARTBEATS * heartbeatSeconds * 1000);
     if (silentForMs > 0) states.set(name, { commit, silent: true, late: true, silentForMs });
   }
   return states;

@@ -22,15 +22,17 @@ export class IdleCache<Step> {
 /**
  * A digest of the refs and heartbeat states, which tells whether a poll found anything new. A heartbeat that arrives on
  * time leaves the digest unchanged, or a large fleet would never be idle. Heartbeats affect the digest only for a
- * cluster that is late, silent or recovering.
+ * cluster that is late, silent or recovering, or whose report is in doubt.
  */
 export function digestFleet(
   { state: { refs, ledger, outages, replayed }, unreachable }: HubSnapshot,
   heartbeatStates: ReadonlyMap<string, HeartbeatState>,
 ): string {
   const unhealthy = [...heartbeatStates]
-    .filter(([name, { late, silent }]) => late === true || silent || ledger?.members.get(name)?.liveness === 'Silent')
-    .map(([name, { silentForMs, ...rest }]) => [name, rest]);
+    .filter(([name, { late, silent, mayHaveLostReport }]) =>
+      [late, silent, mayHaveLostReport, ledger?.members.get(name)?.liveness === 'Silent'].includes(true),
+    )
+    .map(([name, { silentForMs, heardAt, ...rest }]) => [name, rest]);
   const tips = [...refs].map(([ref, tip]) => (ref.startsWith(HEARTBEAT_REFS) ? ref : tip + ref));
   const reposDown = [...outages.keys(), ...unreachable].sort();
   return digest(tips.join() + canonicalJson([unhealthy, reposDown, [...(replayed ?? [])]]));

@@ -112,7 +112,7 @@ export const ANNOTATION_DESCRIPTIONS: Record<keyof typeof ANNOTATIONS, KeyDescri
   heartbeat: {
     on: 'Cluster',
     description:
-      'The heartbeat period, such as `30s`, and at least `1s`. The agent then reports changes as they come, within its share of pushes, where it would otherwise wait for its slot in the period. Defaults to a period that fits `Fleet.spec.pushesPerMinute`.',
+      'The heartbeat period, such as `30s`, and at least `1s`. The agent then reports changes as they come, within its share of pushes, where it would otherwise wait for its slot in the period. Defaults to `8s` with a gateway, and otherwise to a period that fits `Fleet.spec.pushesPerMinute`.',
   },
   timeZone: { on: 'Cluster', description: 'The IANA time zone of its rollout windows. Defaults to UTC.' },
   agentKeys: {

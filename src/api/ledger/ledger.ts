@@ -33,6 +33,10 @@ export interface Member extends ClusterAccess, HeartbeatSettings {
    * heartbeat that was pushed again from a new one.
    */
   readonly lastSerial?: number;
+  /** While a cluster of the gateway is silent: when its last heartbeat came, if the hub that marked it had had one. */
+  readonly lastHeardAt?: number;
+  /** While a cluster of the gateway is silent: when the hub found it so. */
+  readonly silentSince?: number;
   /**
    * For a cluster with its own state repository: the sequence number of the decision since which its Works have held no
    * unencrypted Secret. The history of its work branch from before then may hold one, so the hub drops that history.

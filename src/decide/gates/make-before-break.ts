@@ -97,11 +97,19 @@ function unhealthyReplacement(pending: PendingChanges, context: PassContext): Re
   const healthy = clustersReporting(pending, context, ({ applied, health }) => applied && health === 'Healthy').minus(
     doubtful,
   );
+  // With no scale-down left to hold, a doubt would only change the ledger at each restart of the hub.
+  const unconfirmed = /* mutant: move-unconfirmed */ pending.changes.some(loses)
+    ? context.unconfirmed
+    : ClusterSet.EMPTY;
+  const confirmed = healthy.minus(unconfirmed);
+  const maybeHealthy = ClusterSet.union([healthy, unconfirmed.intersect(clustersOf(before))]);
   const everGained = ClusterSet.union([arriving, previous?.move?.gaining ?? ClusterSet.EMPTY]);
   const stillWanted = everGained.intersect(clustersOf(wanted));
   const destinations =
-    stillWanted.size > 0 ? stillWanted : successorsOfLastHealthy(clustersOf(wanted), healthy, context.reporting);
-  const awaited = destinations.minus(healthy.minus(arriving));
+    stillWanted.size > 0
+      ? stillWanted
+      : successorsOfLastHealthy(clustersOf(wanted), { confirmed, maybeHealthy }, context.reporting);
+  const awaited = destinations.minus(confirmed.minus(arriving));
   if (awaited.size === 0) return undefined;
   return { gaining: ClusterSet.union([destinations, everGained.intersect(clustersOf(before))]), arriving, awaited };
 }
@@ -144,8 +152,12 @@ function clustersReporting(
  * A move may come as two commits: one adds a cluster, and the next drops another. The second commit has no gaining
  * cluster, but if it removes the last healthy copy, that copy must still wait for the clusters that stay.
  */
-function successorsOfLastHealthy(staying: ClusterSet, healthy: ClusterSet, reporting: ClusterSet): ClusterSet {
-  if (healthy.size === 0 || healthy.intersect(staying).size > 0) return ClusterSet.EMPTY;
+function successorsOfLastHealthy(
+  staying: ClusterSet,
+  { confirmed, maybeHealthy }: Record<'confirmed' | 'maybeHealthy', ClusterSet>,
+  reporting: ClusterSet,
+): ClusterSet {
+  if (maybeHealthy.size === 0 || confirmed.intersect(staying).size > 0) return ClusterSet.EMPTY;
   const reachable = staying.intersect(reporting);
   return reachable.size > 0 ? reachable : staying;
 }

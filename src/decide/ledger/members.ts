@@ -25,6 +25,8 @@ const memberSchema: z.ZodType<Member> = z.object({
   hadWorks: flag,
   lastHeartbeat: text,
   lastSerial: z.number().optional(),
+  lastHeardAt: z.number().optional(),
+  silentSince: z.number().optional(),
   sealedSince: count.optional(),
   stateRepo: text,
   agentKeys: z.array(z.string()).optional(),

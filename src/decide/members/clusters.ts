@@ -23,6 +23,11 @@ export interface ObservedClusters {
   readonly fleet: FleetView;
   /** The clusters in the source whose agents are reporting. */
   readonly reporting: ClusterSet;
+  /**
+   * The reporting clusters whose last report a hub may have lost. Nothing may go ahead on their health until their
+   * agents have confirmed it.
+   */
+  readonly unconfirmed: ClusterSet;
   /** Clusters that have left the source and are to be emptied. */
   readonly leaving: ClusterSet;
   /** Clusters that have left the source and keep their objects. Their Works are dropped, and nothing is deleted. */
@@ -62,6 +67,7 @@ export function observeClusters(inputs: DecisionInputs, grants: Grants): Observe
   const approvedToLeave = leaving.filter((name) => members.get(name)?.leaving?.approved === true);
   const approved = { resources: grants.resources, clusters: ClusterSet.union([grants.clusters, approvedToLeave]) };
   const reporting = fleet.withLiveness('Reporting');
+  const unconfirmed = reporting.filter((name) => heartbeatStates.get(name)?.mayHaveLostReport === true);
   const agents = agentSupportOf(members, inputs.reports);
-  return { members, reports, fleet, reporting, leaving, abandoned, approved, agents };
+  return { members, reports, fleet, reporting, unconfirmed, leaving, abandoned, approved, agents };
 }

@@ -2,6 +2,7 @@ import { ANNOTATIONS } from '../../api/kubernetes/well-known.js';
 import type { Ledger, Member } from '../../api/ledger/ledger.js';
 import {
   type ClusterAccess,
+  GATEWAY_REPO,
   accessOf,
   defaultPushesPerMinute,
   stateRepoOf,
@@ -19,13 +20,16 @@ import type { Grants } from '../model/requests.js';
 /** A cluster is silent once it has missed this many heartbeats in a row. */
 export const MISSED_HEARTBEATS = 4;
 
-/** What the hub has seen of a cluster's heartbeat ref. */
+/** Heartbeats to the gateway cost the git host nothing, so their period is the same at any fleet size. */
+const GATEWAY_HEARTBEAT_SECONDS = 8;
+
+/** What the hub has seen of a cluster's heartbeats. */
 export interface HeartbeatState {
-  /** The commit that the ref points to. */
+  /** The commit that the heartbeat ref points to. A cluster of the gateway has none. */
   readonly commit: string | undefined;
   /** The serial number of that commit, if it is signed. */
   readonly serial?: number;
-  /** The hub has watched the ref stay unchanged for `MISSED_HEARTBEATS` periods. */
+  /** The hub has watched for a heartbeat in vain for `MISSED_HEARTBEATS` periods. */
   readonly silent: boolean;
   /** The cluster has missed a heartbeat or two and may be about to fall silent, or it has only just come back. */
   readonly late?: boolean;
@@ -35,6 +39,12 @@ export interface HeartbeatState {
   readonly unconfirmed?: boolean;
   /** The cluster is sending heartbeats again after a silence, but has not yet done so for long enough to be trusted. */
   readonly returning?: boolean;
+  /** For a Silent cluster of the gateway: it has been sending heartbeats again for long enough to be trusted. */
+  readonly isBack?: boolean;
+  /** For a silent cluster of the gateway: the wall-clock time of its last heartbeat, if this hub has had one. */
+  readonly heardAt?: number;
+  /** The gateway may have acknowledged a newer report than the one at hand, and lost it. */
+  readonly mayHaveLostReport?: boolean;
 }
 
 /**
@@ -68,6 +78,11 @@ function heartbeatOf(cluster: Cluster, clusterCount: number, pushesPerMinute: nu
   return chosen ? chosenHeartbeat(chosen / 1000) : derivedHeartbeat((2 * 60 * clusterCount) / pushesPerMinute);
 }
 
+function gatewayHeartbeatOf(cluster: Cluster): HeartbeatSettings {
+  const chosen = parseDuration(cluster.annotations[ANNOTATIONS.heartbeat] ?? '');
+  return chosenHeartbeat(chosen ? chosen / 1000 : GATEWAY_HEARTBEAT_SECONDS);
+}
+
 export function heartbeatSeconds(cluster: Cluster, clusterCount: number, pushesPerMinute: number): number {
   return heartbeatOf(cluster, clusterCount, pushesPerMinute).heartbeatSeconds;
 }
@@ -80,6 +95,7 @@ interface MembershipInputs {
   readonly grants: Grants;
   /** The URL of the source repository. */
   readonly repo: string | undefined;
+  readonly now?: number;
 }
 
 /**
@@ -89,14 +105,17 @@ export function nextMembers(inputs: MembershipInputs): Map<string, Member> {
   const { ledger, source, heartbeatStates, grants, repo } = inputs;
   const current = currentReports(ledger, inputs.reports);
   const observed = (member: Member): Member =>
-    withLiveness(member, current.has(member.name), heartbeatStates.get(member.name));
+    withLiveness(member, current.has(member.name), heartbeatStates.get(member.name), inputs.now);
   const members = new Map<string, Member>();
   const byRepo = groupBy(source.clusters, (cluster) => stateRepoOf(cluster, source.fleet));
   for (const cluster of source.clusters) {
     const { name } = cluster;
     const access = accessOf(cluster, source.fleet);
     const pushesPerMinute = source.fleet.pushesPerMinute ?? defaultPushesPerMinute(access.stateRepo ?? repo);
-    const heartbeat = heartbeatOf(cluster, byRepo.get(access.stateRepo)?.length ?? 1, pushesPerMinute);
+    const heartbeat =
+      access.stateRepo === GATEWAY_REPO
+        ? gatewayHeartbeatOf(cluster)
+        : heartbeatOf(cluster, byRepo.get(access.stateRepo)?.length ?? 1, pushesPerMinute);
     const known = ledger.members.get(name);
     const member = known && !known.leaving ? observed(known) : newMembership(name, ledger);
     members.set(name, { ...member, ...access, ...heartbeat });
@@ -144,14 +163,25 @@ export function expectsHeartbeats({ liveness, hadWorks }: Member, heartbeat: str
   return liveness !== 'NeverReported' || /* mutant: had-works */ (hadWorks === true && heartbeat !== undefined);
 }
 
-function withLiveness(member: Member, hasReported: boolean, heartbeat: HeartbeatState | undefined): Member {
-  const hasResumed =
-    heartbeat?.commit !== undefined && heartbeat.commit !== member.lastHeartbeat && !heartbeat.returning;
-  if (member.liveness === 'Silent' && !hasResumed) return member;
+function hasResumed({ lastHeartbeat }: Member, heartbeat: HeartbeatState | undefined): boolean {
+  const { commit, returning, isBack } = heartbeat ?? {};
+  return isBack ?? (commit !== undefined && commit !== lastHeartbeat && !returning);
+}
+
+/** What the ledger keeps of a silent cluster's last heartbeat. The gateway leaves no heartbeat ref to read it from. */
+function lastHeard(member: Member, heartbeat: HeartbeatState | undefined, now?: number): Partial<Member> {
+  const { commit, serial, heardAt, silentForMs = 0 } = heartbeat ?? {};
+  const isTimed = heartbeat && member.stateRepo === GATEWAY_REPO && now !== undefined;
+  const silentSince = isTimed ? Math.round(now - silentForMs) : undefined;
+  return { lastHeartbeat: commit, lastSerial: serial, lastHeardAt: heardAt, silentSince };
+}
+
+function withLiveness(member: Member, hasReported: boolean, heartbeat?: HeartbeatState, now?: number): Member {
+  if (member.liveness === 'Silent' && !hasResumed(member, heartbeat)) return member;
   const hasNeverReported = !hasReported && (member.liveness === 'NeverReported' || member.hadWorks === true);
   const hadWorks = hasNeverReported ? member.hadWorks : undefined;
   if (heartbeat?.silent && (!hasNeverReported || hadWorks))
-    return { ...member, liveness: 'Silent', hadWorks, lastHeartbeat: heartbeat.commit, lastSerial: heartbeat.serial };
+    return { ...member, liveness: 'Silent', hadWorks, ...lastHeard(member, heartbeat, now) };
   const liveness = hasNeverReported ? 'NeverReported' : 'Reporting';
-  return { ...member, liveness, hadWorks, lastHeartbeat: undefined, lastSerial: undefined };
+  return { ...member, liveness, hadWorks, ...lastHeard(member, undefined) };
 }

@@ -57,6 +57,9 @@ export function tryToEvict(
   // A Job stays on an evicted cluster until its running pods finish, so the same cause comes up in later decisions. If
   // the eviction is already recorded, do not record it again or charge it to the rate limit.
   if (clustersOfCauses(leaving).minus(clustersOf(subject.evictions)).size === 0) return { scheduling };
+  const doubted = leaving.filter((cause) => restsOnUnconfirmedConditions(cause, context));
+  if (doubted.length > 0)
+    return stay(doubted, 'Tolerated', 'is evicted once the agent has confirmed the conditions that taint this cluster');
   if (isEvictionAllowed(subject.earlierRequests, context)) return { scheduling, evictions, hasRequested: true };
   const waiting = stay(
     leaving,
@@ -64,6 +67,13 @@ export function tryToEvict(
     "is to leave this cluster, and waits its turn under the Fleet's evictionsPerMinute",
   );
   return { ...waiting, hasRequested: true };
+}
+
+/** A ClusterTaintPolicy adds its taints by the conditions in a cluster's report. */
+function restsOnUnconfirmedConditions({ cluster, reason }: EvictionCause, context: PassContext): boolean {
+  if (reason !== 'TaintUntolerated' || !context.unconfirmed.has(cluster)) return false;
+  const { taints = [] } = context.members.get(cluster) ?? {};
+  return taints.every(({ effect, policy }) => effect !== 'NoExecute' || policy !== undefined);
 }
 
 /** The clusters that the schedule assigns, that do not have the resource yet, and whose agents are reporting. */

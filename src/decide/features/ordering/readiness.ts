@@ -124,9 +124,15 @@ export class Readiness {
       return awaiting(`The hub has not released the latest revision of ${name}. Its status says why`);
     if (run && succeededOn(run).has(cluster)) return undefined;
     const report = this.#reportAbout(pending, group, cluster);
-    if (report?.applied && report.health === 'Healthy') return this.#ofTriggers(group, cluster, asker, where);
+    if (report?.applied && report.health === 'Healthy')
+      return this.#doubtAbout(name, cluster) ?? this.#ofTriggers(group, cluster, asker, where);
     if (this.context.reporting.has(cluster)) return obstacleIn(report, name, run !== undefined);
     return awaiting(`${name} is not known to be healthy, because that cluster is not reporting`);
+  }
+
+  #doubtAbout(name: string, cluster: string): Obstacle | undefined {
+    const isInDoubt = /* mutant: dependency-unconfirmed */ this.context.unconfirmed.has(cluster);
+    return isInDoubt ? awaiting(`The agent has yet to confirm to this hub that ${name} is healthy`) : undefined;
   }
 
   /** A workload that restarts for a new ConfigMap keeps its Work. Until that is applied, its health is the old one. */

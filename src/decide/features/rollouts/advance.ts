@@ -107,7 +107,16 @@ function rolloutClusters(
       const timeZone = annotations[ANNOTATIONS.timeZone];
       const periodMs = (members.get(name)?.heartbeatSeconds ?? 0) * 1000;
       const failureDelayMs = reports.get(name)?.pushBudget?.isSpent ? periodMs : undefined;
-      return { ...status, name, stage: stage < 0 ? targets.length : stage, liveness, timeZone, failureDelayMs };
+      const isUnconfirmed = context.unconfirmed.has(name);
+      return {
+        ...status,
+        name,
+        stage: stage < 0 ? targets.length : stage,
+        liveness,
+        timeZone,
+        failureDelayMs,
+        isUnconfirmed,
+      };
     });
 }
 

@@ -178,13 +178,21 @@ function awaitStage(index: number, record: RolloutRecord, run: StageRun): Stop |
   // clusters of earlier stages that were skipped, are now back, and have not had an open window yet.
   const toAdmit = index === stages.length - 1 ? [...awaited.values()].flat() : clusters;
   const outside = toAdmit.filter((cluster) => !updated.has(cluster));
-  if (outside.length === 0) return undefined;
+  const unconfirmed = updated.unconfirmed();
+  if (unconfirmed.length > 0 && (outside.length === 0 || opensAt === Infinity)) {
+    const message = `Waiting for ${namesOf(unconfirmed)} to confirm to this hub that the new revision is healthy`;
+    return { state: 'Progressing', message, healthySince };
+  }
+  return outside.length === 0 ? undefined : { ...awaitWindow(outside, opensAt), healthySince };
+}
+
+function awaitWindow(outside: readonly RolloutCluster[], opensAt: number): Stop {
   const when =
     opensAt === Infinity
       ? ", and none will ever open. Correct the windows of the Rollout's stages"
       : `. The next is at ${timestampOf(opensAt)}`;
   const message = `No window is open for ${namesOf(outside)}${when}`;
-  return { state: 'Waiting', message, wakeAt: opensAt, healthySince };
+  return { state: 'Waiting', message, wakeAt: opensAt };
 }
 
 /**

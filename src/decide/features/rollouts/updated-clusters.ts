@@ -13,6 +13,8 @@ export interface RolloutCluster extends ClusterRolloutStatus {
   readonly timeZone: string | undefined;
   /** How late the agent may report a failure. Absent if it reports one at once. */
   readonly failureDelayMs?: number;
+  /** A newer report may have been lost, so the cluster's health proves nothing yet. */
+  readonly isUnconfirmed?: boolean;
 }
 
 /**
@@ -63,6 +65,13 @@ export class UpdatedClusters {
     return among.filter((cluster) => this.has(cluster) && isAwaited(cluster) && !cluster.healthy);
   }
 
+  /** The admitted clusters that the Rollout waits for, and whose reports may be out of date. */
+  unconfirmed(): RolloutCluster[] {
+    return this.clusters.filter(
+      (cluster) => /* mutant: rollout-unconfirmed */ cluster.isUnconfirmed && this.has(cluster) && isAwaited(cluster),
+    );
+  }
+
   /** The time at which the first of these clusters will have been unhealthy for too long. */
   deadlineOf(clusters: readonly RolloutCluster[]): number {
     const { now, deadlineMs } = this.timing;
@@ -101,7 +110,7 @@ export class UpdatedClusters {
         ? maxUnavailable
         : Math.max(1, Math.floor((clusters.length * parseInt(maxUnavailable)) / 100));
     const unavailable = this.unavailable(clusters);
-    let room = limit - unavailable.length;
+    let room = this.unconfirmed().length > 0 ? -Infinity : limit - unavailable.length;
     // A cluster that only waits for a dependency gives its turn to the clusters that are to get the dependency.
     const lent = unavailable.filter(({ onlyWaits }) => onlyWaits).length;
     let opensAt = Infinity;

@@ -1,0 +1,172 @@
+import type { Ledger } from '../../api/ledger/ledger.js';
+import { GATEWAY_REPO } from '../../api/protocol/cluster-access.js';
+import { type HeartbeatState, expectsHeartbeats } from '../../decide/members/members.js';
+import type { FleetState } from '../../fleet/fleet-state.js';
+import type { Oid } from '../../git/objects/codec.js';
+import type { Clock } from '../../runtime/clock.js';
+import { statusRef } from '../../state/refs.js';
+import type { HubDiagnostic } from '../hub-log.js';
+import { type GatewayProbe, GatewayReach } from './gateway-reach.js';
+import { GatewayTimer } from './gateway-timer.js';
+import { ReportConfirmations } from './report-confirmations.js';
+
+export interface GatewayLivenessOptions {
+  /** Whether this hub is the active one, and agents can sign in. */
+  readonly isServing: () => boolean;
+  /** The tip of a cluster's status branch as the gateway serves it now. */
+  readonly statusOf: (cluster: string) => Oid | undefined;
+  readonly probe?: GatewayProbe;
+  /** Asks for a step of the hub. */
+  readonly wake?: () => void;
+  readonly clock: Clock;
+  readonly signal?: AbortSignal;
+}
+
+/** The timers advance four times in the shortest period, and at least this often. */
+const LONGEST_TICK_MS = 2000;
+/** Deadlines that are closer together than this share a tick, since each tick visits every cluster. */
+const SHORTEST_TICK_MS = 100;
+
+/**
+ * Works out the heartbeat state of the gateway's clusters. It keeps its own time between the hub's steps, whatever the
+ * git host does, and wakes the hub only when a decision may come out differently.
+ */
+export class GatewayLiveness {
+  #timers = new Map<string, GatewayTimer>();
+  #reach: GatewayReach;
+  #confirmations: ReportConfirmations;
+  #advancedAt = 0;
+  #isTicking = false;
+  /** The `#summary` that the hub has been given, or has been woken for. */
+  #announced = '';
+
+  constructor(private readonly options: GatewayLivenessOptions) {
+    this.#reach = new GatewayReach(options);
+    this.#confirmations = new ReportConfirmations(options.statusOf);
+  }
+
+  get warnings(): HubDiagnostic[] {
+    return this.#reach.warnings;
+  }
+
+  /**
+   * The latest wall-clock time at which every Reporting cluster is known to have been within its threshold of silence.
+   * Undefined if this hub has yet to hear from one of them.
+   */
+  get watchedAt(): number | undefined {
+    const { clock, isServing } = this.options;
+    const now = clock.elapsed();
+    let until = isServing() && this.#isTicking ? now : -Infinity;
+    for (const { member, heardAt, thresholdMs } of this.#timers.values())
+      if (member.liveness === 'Reporting') until = Math.min(until, heardAt + thresholdMs);
+    return until === -Infinity ? undefined : Math.round(clock.now() - (now - until));
+  }
+
+  noteHeartbeat(cluster: string, { hasCurrentReport, url }: { hasCurrentReport: boolean; url?: string }): void {
+    this.#timers.get(cluster)?.noteHeartbeat(this.options.clock.elapsed());
+    this.#reach.noteHeartbeat(url);
+    if (hasCurrentReport) this.noteReport(cluster);
+  }
+
+  /** The agent has pushed the report that the gateway now serves. */
+  noteReport(cluster: string): void {
+    this.#confirmations.confirm(cluster);
+  }
+
+  /** Another hub that serves a gateway has written the state branch. */
+  noteOtherWriter(): void {
+    this.#reach.noteOtherWriter();
+    this.#confirmations.forgetAll();
+  }
+
+  /** Forgets all that was heard. Call when the hub becomes active or a standby, since agents then talk to another. */
+  reset(): void {
+    this.#timers.clear();
+    this.#reach = new GatewayReach(this.options);
+    this.#confirmations.forgetAll();
+  }
+
+  /** Call with each ledger that is read or written. `url` is `Fleet.spec.gateway`. */
+  follow(ledger: Ledger | undefined, { refs, reports }: Pick<FleetState, 'refs' | 'reports'>, url?: string): void {
+    this.#advance();
+    const timers = new Map<string, GatewayTimer>();
+    const position = { epoch: ledger?.epoch ?? 0, sequence: ledger?.sequence ?? 0 };
+    for (const [name, member] of ledger?.members ?? []) {
+      if (member.stateRepo !== GATEWAY_REPO) continue;
+      const isExpected = expectsHeartbeats(member, refs.get(statusRef(name)));
+      const reading = { member, ledger: position, accepted: reports.get(name)?.accepted, isExpected };
+      const timer = this.#timers.get(name);
+      timer?.follow(reading);
+      timers.set(name, timer ?? new GatewayTimer(reading));
+    }
+    this.#timers = timers;
+    this.#reach.follow(url);
+    if (!this.#isTicking) void this.#keepTicking();
+  }
+
+  /** Each cluster's state for a decision that rests on the reports at `refs`. Call `follow` first. */
+  states({ refs }: Pick<FleetState, 'refs'>): Map<string, HeartbeatState> {
+    const { clock } = this.options;
+    const wallOffset = clock.now() - clock.elapsed();
+    const confirmed = this.#confirmations.among(this.#timers.keys(), refs);
+    this.#announced = this.#summary();
+    return new Map(
+      Array.from(this.#timers, ([name, timer]) => {
+        const unconfirmed = /* mutant: lost-report */ !confirmed.has(name);
+        return [name, { ...timer.state(wallOffset), unconfirmed, mayHaveLostReport: unconfirmed }];
+      }),
+    );
+  }
+
+  async #keepTicking(): Promise<void> {
+    const { clock, signal, wake } = this.options;
+    this.#isTicking = true;
+    while (!signal?.aborted) {
+      await clock.sleep(this.#msUntilTick(), signal);
+      if (signal?.aborted || !this.#advance()) continue;
+      const now = clock.elapsed();
+      this.#reach.probeIfOlderThan(this.#least((timer) => timer.maxProbeAgeMs(now)));
+      const before = this.#announced;
+      this.#announced = this.#summary();
+      if (this.#announced !== before) wake?.();
+    }
+  }
+
+  #msUntilTick(): number {
+    const ms = this.#least(({ periodMs, msUntilSilent }) =>
+      Math.min(periodMs / 4, msUntilSilent < 0 ? Infinity : msUntilSilent + 1),
+    );
+    return Math.max(SHORTEST_TICK_MS, Math.min(LONGEST_TICK_MS, ms));
+  }
+
+  /** Returns false, and counts nothing, unless the hub is serving. */
+  #advance(): boolean {
+    const now = this.options.clock.elapsed();
+    const gapMs = now - this.#advancedAt;
+    this.#advancedAt = now;
+    if (/* mutant: standby-silence */ !this.options.isServing()) return false;
+    const { provenAt, isBroken, isProbeFailing } = this.#reach;
+    const reach = { provenAt, isBroken, isProbeFailing };
+    for (const timer of this.#timers.values()) timer.advance(now, gapMs, reach);
+    return true;
+  }
+
+  /** Changes when a decision may come out differently. It is the same from one timely heartbeat to the next. */
+  #summary(): string {
+    const timers = [...this.#timers.values()];
+    // Lateness only holds back evictions from silent clusters.
+    const hasSilent = timers.some(({ member }) => member.liveness === 'Silent');
+    const noteworthy = timers.flatMap((timer) => {
+      const { name } = timer.member;
+      const marks = [timer.msUntilSilent < 0, timer.isBack, hasSilent && timer.isLate, !this.#confirmations.has(name)];
+      return marks.includes(true) ? `${name} ${marks.join()}` : [];
+    });
+    return JSON.stringify(noteworthy);
+  }
+
+  #least(valueOf: (timer: GatewayTimer) => number): number {
+    let least = Infinity;
+    for (const timer of this.#timers.values()) least = Math.min(least, valueOf(timer));
+    return least;
+  }
+}
