@@ -18,6 +18,11 @@ export class TokenBucket {
     return true;
   }
 
+  /** Takes `count` tokens even if there are too few, for a cost that is known only afterwards. */
+  charge(now: number, count: number): void {
+    this.fullAt = Math.max(this.fullAt ?? now, now) + count * this.refillMs;
+  }
+
   /** When `take` will next succeed. That is no later than `now` if the bucket has a token. */
   nextTokenAt(now: number): number {
     return this.#fullAfterTaking(now) - this.burstMs;

@@ -9,7 +9,6 @@ export const ENDPOINTS = {
   fetch: 'git-upload-pack',
   push: 'git-receive-pack',
   fetchRefs: 'info/refs?service=git-upload-pack',
-  pushRefs: 'info/refs?service=git-receive-pack',
 } as const;
 
 export type Endpoint = (typeof ENDPOINTS)[keyof typeof ENDPOINTS];

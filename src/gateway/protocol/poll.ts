@@ -15,16 +15,19 @@ export interface Poll {
   readonly known: Tips;
   /** False for a standby agent, whose polls say nothing about the cluster. */
   readonly isHeartbeat: boolean;
+  /** Whether `known.status` holds the agent's latest report. Default: false. */
+  readonly isReportSent?: boolean;
   /** Sent in tenths of a second, rounded down. */
   readonly holdMs: number;
 }
 
-export interface ReceivedPoll extends Omit<Poll, 'known'> {
+export interface ReceivedPoll extends Required<Omit<Poll, 'known'>> {
   knowsWork(commit: string | undefined): boolean;
   knowsStatus(commit: string | undefined): boolean;
 }
 
 const HEARTBEAT_FLAG = 1;
+const REPORT_SENT_FLAG = 2;
 const HOLD_UNIT_MS = 100;
 const TIP_BYTES = 6;
 const WORK_AT = 3;
@@ -34,9 +37,9 @@ const POLL_BYTES = STATUS_AT + TIP_BYTES;
 const shortened = (commit: string | undefined): string =>
   (commit ?? '').padEnd(TIP_BYTES * 2, '0').slice(0, TIP_BYTES * 2);
 
-export function encodePoll({ known, isHeartbeat, holdMs }: Poll): Buffer {
+export function encodePoll({ known, isHeartbeat, isReportSent, holdMs }: Poll): Buffer {
   const payload = Buffer.alloc(POLL_BYTES);
-  payload.writeUInt8(isHeartbeat ? HEARTBEAT_FLAG : 0);
+  payload.writeUInt8((isHeartbeat ? HEARTBEAT_FLAG : 0) | (isReportSent ? REPORT_SENT_FLAG : 0));
   payload.writeUInt16BE(Math.floor(Math.min(Math.max(holdMs, 0), LONGEST_HOLD_MS) / HOLD_UNIT_MS), 1);
   payload.write(shortened(known.work), WORK_AT, 'hex');
   payload.write(shortened(known.status), STATUS_AT, 'hex');
@@ -49,6 +52,7 @@ export function parsePoll(payload: Buffer): ReceivedPoll | undefined {
   const [work, status] = [payload.toString('hex', WORK_AT, STATUS_AT), payload.toString('hex', STATUS_AT, POLL_BYTES)];
   return {
     isHeartbeat: (payload.readUInt8() & HEARTBEAT_FLAG) !== 0,
+    isReportSent: (payload.readUInt8() & REPORT_SENT_FLAG) !== 0,
     holdMs: Math.min(payload.readUInt16BE(1) * HOLD_UNIT_MS, LONGEST_HOLD_MS),
     knowsWork: (commit) => shortened(commit) === work,
     knowsStatus: (commit) => shortened(commit) === status,

@@ -16,12 +16,14 @@ export interface SignIn {
   readonly publicKey: PublicKey;
   readonly challenge: Buffer;
   readonly exchangeKey: Buffer;
+  /** The URL at which the agent reached the gateway. Proxies rewrite `Host`, so that does not say. */
+  readonly url: string;
   readonly signature: string;
 }
 
 /** The challenge holds the hub's X25519 key, so whoever passes a sign-in on cannot swap either key for their own. */
-function transcriptOf({ cluster, publicKey, challenge, exchangeKey }: Omit<SignIn, 'signature'>): Buffer {
-  return strings(cluster, blobOf(publicKey), challenge, exchangeKey);
+function transcriptOf({ cluster, publicKey, challenge, exchangeKey, url }: Omit<SignIn, 'signature'>): Buffer {
+  return strings(cluster, blobOf(publicKey), challenge, exchangeKey, url);
 }
 
 const answerSchema = z.object({ session: z.string(), proof: z.string() });
@@ -34,9 +36,15 @@ export interface PendingSignIn {
 }
 
 /** The agent's end. `challenge` comes from `parseChallenge`, and works once. */
-export function startSignIn(challenge: Buffer, cluster: string, key: SigningKey): PendingSignIn {
+export function startSignIn(challenge: Buffer, cluster: string, key: SigningKey, url = ''): PendingSignIn {
   const exchange = new KeyExchange();
-  const transcript = transcriptOf({ cluster, publicKey: key.publicKey, challenge, exchangeKey: exchange.publicKey });
+  const transcript = transcriptOf({
+    cluster,
+    publicKey: key.publicKey,
+    challenge,
+    exchangeKey: exchange.publicKey,
+    url,
+  });
   const signature = strings(signPayload(transcript, key, NAMESPACE));
   return {
     authorization: `${SCHEME} ${Buffer.concat([transcript, signature]).toString('base64url')}`,
@@ -65,6 +73,7 @@ export function parseSignIn(authorization: string | undefined): SignIn | undefin
       publicKey: publicKeyOf(reader.string()),
       challenge: reader.string(),
       exchangeKey: reader.string(),
+      url: reader.string().toString(),
       signature: reader.text(),
     };
     const isWellFormed = /^[!-~]{1,253}$/.test(signIn.cluster) && signIn.exchangeKey.length === EXCHANGE_KEY_BYTES;
