@@ -21,6 +21,7 @@ const SUITES = [
   'sealing',
   'charts',
   'agents',
+  'gateway',
   'yaml',
 ];
 

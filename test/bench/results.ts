@@ -14,7 +14,7 @@ export interface Setting {
 /** One thing measured, once in each run. */
 export interface Series {
   readonly name: string;
-  readonly unit: 's' | 'MB' | 'B' | '/s' | '/min' | 'MB/day' | '';
+  readonly unit: 's' | 'MB' | 'B' | '/s' | '/min' | 'MB/day' | 'cores' | 'ms' | '';
   readonly values: readonly number[];
 }
 

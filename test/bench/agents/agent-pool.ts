@@ -2,63 +2,75 @@ import { randomUUID } from 'node:crypto';
 import { setMaxListeners } from 'node:events';
 import { pino } from 'pino';
 import { Agent } from '../../../src/agent/agent.js';
-import { type PublicKey, generateSigningKey, parseSigningKey } from '../../../src/crypto/ssh-keys.js';
-import { openRemote } from '../../../src/git/open.js';
+import type { AgentOptions } from '../../../src/agent/options.js';
+import type { PublicKey, SigningKey } from '../../../src/crypto/ssh-keys.js';
 import { systemClock as clock } from '../../../src/runtime/clock.js';
 import { ModelCluster } from '../../simulation/model/cluster.js';
 
-const CONTROLLERS_EVERY_MS = 500;
+/** How long a cluster's controllers take to act on an apply, and so a Deployment to become healthy. */
+const CONTROLLERS_AFTER_MS = 500;
 const COMPACT_EVERY_MS = 60_000;
 /**
  * The agents share one thread. With the default 15 seconds, their Leases would expire during the others' first syncs.
  */
 const LEASE = { durationSeconds: 300, renewMs: 20_000 };
 
+export interface Site {
+  readonly name: string;
+  readonly key: SigningKey;
+}
+
+function memberOf<Own extends Site>(site: Own) {
+  const cluster = new ModelCluster({ clock, newId: randomUUID });
+  const member = {
+    ...site,
+    cluster,
+    /** How many applies the cluster has had. */
+    applies: 0,
+    stop: new AbortController(),
+  };
+  setMaxListeners(0, member.stop.signal);
+  let timer: NodeJS.Timeout | undefined;
+  cluster.onWrite(({ verb }) => {
+    if (verb !== 'apply') return;
+    member.applies++;
+    timer ??= setTimeout(() => ((timer = undefined), cluster.settle()), CONTROLLERS_AFTER_MS).unref();
+  });
+  return member;
+}
+
 /** Real agents in this process, each with a model cluster, a signing key and connections of its own. */
-export class AgentPool {
+export class AgentPool<Own extends Site = Site> {
   readonly members;
   /** What the agents logged as a warning or worse. */
   readonly warnings: string[] = [];
-  readonly #stop = new AbortController();
+  #compaction?: NodeJS.Timeout;
   #running: Promise<void>[] = [];
 
-  constructor(size: number) {
-    setMaxListeners(0, this.#stop.signal);
-    this.members = Array.from({ length: size }, (_, index) => ({
-      name: `edge-${String(index + 1).padStart(3, '0')}`,
-      key: parseSigningKey(generateSigningKey('agent').privateText),
-      cluster: new ModelCluster({ clock, newId: randomUUID }),
-      /** How many applies the cluster has had. */
-      applies: 0,
-    }));
-    for (const member of this.members)
-      member.cluster.onWrite(({ verb }) => (member.applies += Number(verb === 'apply')));
+  constructor(sites: readonly Own[]) {
+    this.members = sites.map(memberOf);
   }
 
   /** Starts all agents at once. */
-  start(url: string, token: string, hubKey: PublicKey, intervalMs: number): void {
-    const logger = pino({ level: 'warn' }, { write: (line) => void this.warnings.push(JSON.parse(line).msg) });
+  start(remoteOf: (site: Own) => AgentOptions['remote'], hubKey: PublicKey, intervalMs: number): void {
+    const write = (line: string) => {
+      const { msg, err } = JSON.parse(line);
+      this.warnings.push(err ? `${msg}: ${err.message}` : msg);
+    };
+    const logger = pino({ level: 'warn' }, { write });
     const common = { clock, logger, intervalMs, namespace: 'gitmada-system', lease: LEASE };
-    const agents = this.members.map(({ name, key, cluster }) => {
-      const remote = openRemote(url, { token: async () => token });
+    this.#running = this.members.map((member) => {
+      const { name, key, cluster, stop } = member;
       const keys = { signing: () => key, hub: () => [hubKey] };
       const kube = cluster.api('agent');
-      return new Agent({ ...common, kube, remote, cluster: name, keys });
+      return new Agent({ ...common, kube, remote: remoteOf(member), cluster: name, keys }).run(stop.signal);
     });
-    this.#running = [
-      ...agents.map((agent) => agent.run(this.#stop.signal)),
-      this.#every(CONTROLLERS_EVERY_MS, (cluster) => cluster.settle()),
-      this.#every(COMPACT_EVERY_MS, (cluster) => cluster.compact()),
-    ];
+    this.#compaction = setInterval(() => this.members.forEach(({ cluster }) => cluster.compact()), COMPACT_EVERY_MS);
   }
 
   async stop(): Promise<void> {
-    this.#stop.abort();
+    clearInterval(this.#compaction);
+    for (const { stop } of this.members) stop.abort();
     await Promise.all(this.#running);
-  }
-
-  async #every(ms: number, work: (cluster: ModelCluster) => unknown): Promise<void> {
-    const { signal } = this.#stop;
-    for (; !signal.aborted; await clock.sleep(ms, signal)) for (const { cluster } of this.members) work(cluster);
   }
 }

@@ -1,11 +1,12 @@
 import { execFile } from 'node:child_process';
-import { cp, lstat, readdir, rm } from 'node:fs/promises';
+import { cp, lstat, mkdir, readdir, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { gitEnvironment } from '../../../src/git/transport/local.js';
 import { startGitServer } from '../../../src/sandbox/git-server.js';
 import { startGitDaemon } from '../../support/git-daemon.js';
 import { startGitea } from '../../support/gitea.js';
+import { giteaWebhook, postReceiveHook } from '../webhook.js';
 
 /** A git server with one empty repository. */
 export interface GitBackend {
@@ -13,6 +14,8 @@ export interface GitBackend {
   readonly token: string;
   /** The repository's folder. */
   readonly path: string;
+  /** Has the host announce every push there. */
+  addWebhook(url: string): Promise<unknown>;
   stop(): Promise<unknown>;
 }
 
@@ -26,14 +29,20 @@ export const HOSTS: Record<string, (dir: string) => Promise<GitBackend>> = {
     // In a process of its own, since starting git for each request would stall the agents' event loop.
     const { daemon, ready } = startGitDaemon({ root, port: server.port, token, logFile: join(dir, 'git.log') });
     await ready;
-    return { ...repository, token, stop: () => daemon.stop() };
+    const addWebhook = async (url: string) => {
+      await mkdir(join(repository.path, 'hooks'), { recursive: true });
+      await writeFile(join(repository.path, 'hooks/post-receive'), postReceiveHook(url), { mode: 0o755 });
+    };
+    return { ...repository, token, addWebhook, stop: () => daemon.stop() };
   },
 
   async Gitea() {
     const gitea = await startGitea();
     const { api, token } = await gitea.addUser('ops');
     await api('POST', '/user/repos', { name: 'fleet', private: true, default_branch: 'main' });
-    return { url: `${gitea.url}/ops/fleet.git`, token, path: gitea.pathOf('ops', 'fleet'), stop: () => gitea.stop() };
+    const addWebhook = (url: string) => api('POST', '/repos/ops/fleet/hooks', giteaWebhook(url));
+    const path = gitea.pathOf('ops', 'fleet');
+    return { url: `${gitea.url}/ops/fleet.git`, token, path, addWebhook, stop: () => gitea.stop() };
   },
 };
 
@@ -51,7 +60,7 @@ export async function looseBytes(repository: string): Promise<number> {
 }
 
 /** The size of its packs after `git gc --prune=now`, which runs on a copy. */
-export async function packedBytes(repository: string, scratch: string): Promise<number> {
+async function packedBytes(repository: string, scratch: string): Promise<number> {
   // Copy the refs first, so that no copied ref points to an object that arrived after the objects were copied.
   const filter = (path: string) => isSettled(path) && !path.endsWith('.lock');
   for (const part of ['HEAD', 'refs', 'objects']) {
@@ -67,3 +76,9 @@ export async function packedBytes(repository: string, scratch: string): Promise<
   await rm(scratch, { recursive: true });
   return sizes.reduce((sum, size) => sum + size, 0);
 }
+
+/** The repository's bytes before and after `git gc`. */
+export const sizeOf = async ({ path }: GitBackend, dir: string) => ({
+  loose: await looseBytes(path),
+  packed: await packedBytes(path, join(dir, 'gc')),
+});

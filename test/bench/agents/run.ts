@@ -1,20 +1,17 @@
 // Measures one fleet on one git host: a first sync, one change, and an idle period.
 import assert from 'node:assert/strict';
-import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
 import { keyOfManifest } from '../../../src/api/kubernetes/identity.js';
-import { generateSigningKey } from '../../../src/crypto/ssh-keys.js';
+import { generateSigningKey, parseSigningKey } from '../../../src/crypto/ssh-keys.js';
 import { FleetReader } from '../../../src/fleet/fleet-reader.js';
-import { GitError } from '../../../src/git/errors.js';
 import { openRemote } from '../../../src/git/open.js';
-import { builtScript } from '../../../src/sandbox/built-script.js';
-import { type Daemon, environmentWithout, logTail, startDaemon } from '../../../src/sandbox/process.js';
 import { cloneWorkingCopy } from '../../../src/sandbox/working-copy.js';
 import { WORK_REFS } from '../../../src/state/refs.js';
 import { readFleet } from '../../../src/status/read/read-fleet.js';
 import { AgentPool } from './agent-pool.js';
-import { type GitBackend, looseBytes, packedBytes } from './hosts.js';
+import { type GitBackend, looseBytes, sizeOf } from './hosts.js';
+import { startHub, until } from './hub.js';
 import { fleetFiles, workload, workloadFile } from './source.js';
 import { type Span, countTraffic } from './traffic.js';
 
@@ -26,23 +23,7 @@ export interface Plan {
   readonly progress: (text: string) => void;
 }
 
-const TIMEOUT_MS = 900_000;
 const SHORTEST_STEADY_MS = 20_000;
-
-function notYet(error: unknown): false {
-  if (error instanceof GitError && error.reason === 'Unreachable') return false;
-  throw error;
-}
-
-/** Polls until the condition holds, and returns that time. A request that the busy host fails is retried. */
-async function until(what: string, hub: Daemon, everyMs: number, holds: () => unknown): Promise<number> {
-  const deadline = performance.now() + TIMEOUT_MS;
-  while (!(await Promise.resolve(holds()).catch(notYet))) {
-    if (!hub.running || performance.now() > deadline) throw new Error(`Never saw that ${what}.\n${await logTail(hub)}`);
-    await delay(everyMs);
-  }
-  return performance.now();
-}
 
 function runs({ cluster }: AgentPool['members'][number], release: number): boolean {
   const imageOf = (object) => object.spec?.template?.spec.containers[0].image;
@@ -66,24 +47,19 @@ async function isReported(reader: FleetReader, commit: string, { members }: Agen
   );
 }
 
-async function startHub(url: string, token: string, keyText: string, dir: string): Promise<Daemon> {
-  await writeFile(join(dir, 'hub.key'), keyText, { mode: 0o600 });
-  const args = [builtScript('cli/main.js'), 'hub', '--repo', url, '--signing-key', join(dir, 'hub.key')];
-  const env = { ...environmentWithout('GITMADA_'), GITMADA_TOKEN: token };
-  return startDaemon(process.execPath, args, { logFile: join(dir, 'hub.log'), env });
-}
-
 export async function runFleet(host: GitBackend, { agents, pushesPerMinute, agentIntervalMs, dir, progress }: Plan) {
-  const pool = new AgentPool(agents);
+  const pool = new AgentPool(
+    Array.from({ length: agents }, (_, index) => ({
+      name: `edge-${String(index + 1).padStart(3, '0')}`,
+      key: parseSigningKey(generateSigningKey('agent').privateText),
+    })),
+  );
   const hubKey = generateSigningKey('hub');
   // The benchmark's own requests bypass the proxy, so only those of the hub and the agents are counted.
   const copy = await cloneWorkingCopy(host.url.replace('//', `//ops:${host.token}@`), join(dir, 'copy'));
   const observer = openRemote(host.url, { token: async () => host.token });
   const reader = new FleetReader(observer);
-  const size = async () => ({
-    loose: await looseBytes(host.path),
-    packed: await packedBytes(host.path, join(dir, 'gc')),
-  });
+  const size = () => sizeOf(host, dir);
 
   const first = await copy.commit('Start', { ...fleetFiles(pool.members, pushesPerMinute), ...workloadFile(1) });
   const traffic = await countTraffic(host.url);
@@ -103,7 +79,7 @@ export async function runFleet(host: GitBackend, { agents, pushesPerMinute, agen
   try {
     const hasPublished = async () => (await observer.listRefs([WORK_REFS])).size === agents;
     const published = await until('the work branches were pushed', hub, 1000, hasPublished);
-    pool.start(traffic.url, host.token, hubKey.publicKey, agentIntervalMs);
+    pool.start(() => openRemote(traffic.url, { token: async () => host.token }), hubKey.publicKey, agentIntervalMs);
     const firstSync = await converge(first, 1, published);
 
     const synced = await size();

@@ -51,15 +51,20 @@ export function memoryOf(daemons: readonly Daemon[], field: 'VmRSS' | 'VmHWM' | 
   return (daemons.reduce((sum, daemon) => sum + kib(daemon), 0) * 1024) / 1e6;
 }
 
+/** User and system time, and then the same for the children that have exited. */
+const ticksOf = (pid: string) => readFileSync(`/proc/${pid}/stat`, 'utf8').split(') ').at(-1).split(' ').slice(11, 15);
+const secondsIn = (ticks: string[]) => ticks.reduce((sum, count) => sum + Number(count), 0) / TICKS_PER_SECOND;
+
 /** The CPU time used by this process's children and their descendants, including those that have exited. */
 function cpuSeconds(): number {
   const children = readdirSync('/proc/self/task').flatMap(
     (task) => readFileSync(`/proc/self/task/${task}/children`, 'utf8').match(/\d+/g) ?? [],
   );
-  const times = (pid: string) => readFileSync(`/proc/${pid}/stat`, 'utf8').split(') ').at(-1).split(' ').slice(11, 15);
-  const ticks = [...children.flatMap(times), ...times('self').slice(2)];
-  return ticks.reduce((sum, count) => sum + Number(count), 0) / TICKS_PER_SECOND;
+  return secondsIn([...children.flatMap(ticksOf), ...ticksOf('self').slice(2)]);
 }
+
+/** The CPU time that one process has used so far, with that of the children that it has waited for. */
+export const cpuSecondsOf = ({ pid }: { pid?: number }) => secondsIn(ticksOf(String(pid)));
 
 /** Waits until the control plane and the measured tool are idle, so that earlier work does not slow the next timing. */
 export async function waitUntilIdle(): Promise<void> {

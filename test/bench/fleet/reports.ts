@@ -1,12 +1,13 @@
 import assert from 'node:assert/strict';
 import { keyOfManifest } from '../../../src/api/kubernetes/identity.js';
+import type { Report } from '../../../src/api/protocol/report.js';
 import { signPayload } from '../../../src/crypto/ssh-signature.js';
 import { ObjectStore } from '../../../src/git/object-store.js';
 import { openRemote } from '../../../src/git/open.js';
 import { writeHeartbeat } from '../../../src/state/heartbeat.js';
 import { heartbeatRef, statusRef, workRef } from '../../../src/state/refs.js';
 import { writeReportTree, writeStatusCommit } from '../../../src/state/status-branch.js';
-import { readWorkCommit } from '../../../src/state/work-branch.js';
+import { type WorkSnapshot, readWorkCommit } from '../../../src/state/work-branch.js';
 
 const served = (groupVersion, ...kinds) => ({
   groupVersion,
@@ -26,9 +27,24 @@ const STATUS = {
 };
 
 const REFLECTED = {
-  Deployment: { replicas: 1, readyReplicas: 1, updatedReplicas: 1, availableReplicas: 1 },
-  Namespace: { phase: 'Active' },
+  Deployment: ({ spec: { replicas } }) => ({
+    replicas,
+    readyReplicas: replicas,
+    updatedReplicas: replicas,
+    availableReplicas: replicas,
+  }),
+  Namespace: () => ({ phase: 'Active' }),
 };
+
+/** The report of an agent that has applied this whole work commit. */
+export function reportOf({ stamp, works }: WorkSnapshot, unhealthy = undefined): Report {
+  const entries = [...works].map(([key, { id, work }]) => {
+    const health = unhealthy && key === keyOfManifest(unhealthy) ? 'Unhealthy' : 'Healthy';
+    return [key, { work: id, applied: true, health, status: REFLECTED[work.manifest.kind]?.(work.manifest) }] as const;
+  });
+  const { cluster } = stamp;
+  return { cluster, agentVersion: '0.1.0', accepted: stamp, status: STATUS, works: new Map(entries), deletions: [] };
+}
 
 /** Pushes, signed by each site's own key, the report and heartbeat of an agent that has applied its whole branch. */
 export async function pushReports({ url }, sites, { unhealthy = undefined } = {}) {
@@ -41,13 +57,7 @@ export async function pushReports({ url }, sites, { unhealthy = undefined } = {}
   let snapshot;
   const updates = sites.flatMap(({ name: cluster, key }) => {
     [signingKey, snapshot] = [key, readWorkCommit(store, refs.get(workRef(cluster)), snapshot)];
-    const works = new Map(
-      [...snapshot.works].map(([key, { id, work }]) => {
-        const health = unhealthy && key === keyOfManifest(unhealthy) ? 'Unhealthy' : 'Healthy';
-        return [key, { work: id, applied: true, health, status: REFLECTED[work.manifest.kind] }];
-      }),
-    );
-    const report = { cluster, agentVersion: '0.1.0', accepted: snapshot.stamp, status: STATUS, works, deletions: [] };
+    const report = reportOf(snapshot, unhealthy);
     const [previous, now] = [refs.get(statusRef(cluster)), Date.now()];
     return [
       [statusRef(cluster), writeStatusCommit(store, { tree: writeReportTree(store, report), cluster, previous, now })],

@@ -66,10 +66,10 @@ export const resourceFile = (index, revision = 0): [string, string] => [
 ];
 
 /** A Cluster with an agent key of its own. */
-export function site(index) {
+export function site(index, more = {}) {
   const name = clusterName(index);
   const { publicKey, privateText } = generateSigningKey(name);
-  const annotations = { [ANNOTATIONS.agentKeys]: publicKey };
+  const annotations = { [ANNOTATIONS.agentKeys]: publicKey, ...more };
   const manifest = cluster(name, { labels: { tier: 'edge' }, region: `region-${index % 10}`, annotations });
   const file: [string, string] = [`clusters/${name}.yaml`, yamlOf(manifest)];
   return { name, privateText, key: parseSigningKey(privateText), file };
@@ -89,7 +89,7 @@ export const upTo = (count) => Array.from({ length: count }, (_, index) => index
 
 /** Every resource on every cluster, a file each. */
 export function fleetSource({ clusters, resources }) {
-  const sites = upTo(clusters).map(site);
+  const sites = upTo(clusters).map((index) => site(index));
   const files = new Map([
     ['policies.yaml', yamlOf(clusterPolicy('everywhere'), perCluster)],
     ...sites.map(({ file }) => file),

@@ -1,0 +1,68 @@
+// One of the processes behind `Sites`.
+import { keyOfManifest } from '../../../src/api/kubernetes/identity.js';
+import type { AgentRemote, GatewayLink } from '../../../src/agent/gateway/link.js';
+import { openAgentRemote } from '../../../src/agent/gateway/open.js';
+import { parseSigningKey } from '../../../src/crypto/ssh-keys.js';
+import { AgentPool } from '../agents/agent-pool.js';
+import { resource, upTo } from '../fleet/source.js';
+import { LightPool } from './light-pool.js';
+import type { SiteState, SitesPlan } from './sites.js';
+import { CHANGED_KEY, FAILOVERS, RESOURCES, imageOf } from './source.js';
+
+/** The default of `gitmada agent`. */
+const INTERVAL_MS = 10_000;
+const FOLLOWED = new Set([CHANGED_KEY, ...FAILOVERS.map(({ key }) => key)]);
+const EVERYWHERE = upTo(RESOURCES).map((index) => keyOfManifest(resource(index)));
+
+let pool: AgentPool | LightPool;
+let answers = new Map<string, number>();
+
+/** The agent's real client, which notes when a poll is answered. */
+function remoteOf({ name, key, url }): AgentRemote {
+  const remote = openAgentRemote(url, { cluster: name, signing: () => key });
+  const gateway: GatewayLink = {
+    async poll(request, signal) {
+      const sinceMark = answers;
+      const tips = await remote.gateway.poll(request, signal);
+      if (!sinceMark.has(name)) sinceMark.set(name, Date.now());
+      return tips;
+    },
+  };
+  return {
+    url,
+    listRefs: (...args) => remote.listRefs(...args),
+    fetch: (...args) => remote.fetch(...args),
+    push: (...args) => remote.push(...args),
+    get gateway() {
+      return remote.gateway && gateway;
+    },
+  };
+}
+
+function start({ sites, hubKey, isLight }: SitesPlan): void {
+  const keyed = sites.map((site) => ({ ...site, key: parseSigningKey(site.privateText) }));
+  pool = isLight ? new LightPool(keyed) : new AgentPool(keyed);
+  for (const { name, cluster } of pool.members) {
+    cluster.onWrite(({ verb, key, after }) => {
+      if (verb !== 'apply' || !FOLLOWED.has(key)) return;
+      process.send({ apply: { at: Date.now(), cluster: name, key, image: imageOf(after), replicas: after.spec.replicas } });
+    });
+  }
+  pool.start(remoteOf, hubKey, INTERVAL_MS);
+  setInterval(() => pool.warnings.length > 0 && process.send({ warnings: pool.warnings.splice(0) }), 1000);
+}
+
+const stateOf = ({ name, cluster, applies }): SiteState => ({
+  name,
+  missing: EVERYWHERE.filter((key) => !cluster.get(key)).length,
+  applies,
+  answeredAt: answers.get(name),
+});
+
+process.on('disconnect', () => process.exit());
+process.on('message', (order: { start?: SitesPlan; kill?: string; mark?: true; list?: true }) => {
+  if (order.start) start(order.start);
+  if (order.kill) pool.members.find(({ name }) => name === order.kill)?.stop.abort();
+  if (order.mark) answers = new Map();
+  if (order.list) process.send({ states: pool.members.map(stateOf) });
+});
