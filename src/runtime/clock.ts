@@ -1,5 +1,3 @@
-import { setTimeout as delay } from 'node:timers/promises';
-
 /** Time and randomness, injected so that tests and the simulation can control them. */
 export interface Clock {
   /** Wall-clock time, in milliseconds since 1970. May jump in either direction. */
@@ -15,9 +13,23 @@ export interface Clock {
 /** `setTimeout` fires immediately if given a longer delay than this. */
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
+/** Most sleeps end early. `timers/promises` would build an error with a stack trace for each of those. */
+function sleep(ms: number, signal?: AbortSignal): Promise<void> {
+  if (signal?.aborted) return Promise.resolve();
+  return new Promise((resolve) => {
+    const end = (): void => {
+      clearTimeout(timer);
+      signal?.removeEventListener('abort', end);
+      resolve();
+    };
+    const timer = setTimeout(end, Math.min(ms, LONGEST_TIMER_MS));
+    signal?.addEventListener('abort', end);
+  });
+}
+
 export const systemClock: Clock = {
   now: () => Date.now(),
   elapsed: () => performance.now(),
-  sleep: (ms, signal) => delay(Math.min(ms, LONGEST_TIMER_MS), undefined, { signal }).catch(() => undefined),
+  sleep,
   random: () => Math.random(),
 };

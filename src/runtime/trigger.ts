@@ -27,7 +27,8 @@ export class Trigger {
     let remainingMs = Math.min(ms, this.#minDelayMs);
     while (remainingMs > 0 && !signal.aborted) {
       const sleeping = new AbortController();
-      const interrupt = (this.#interrupt = (): void => sleeping.abort());
+      // Without a reason, `abort` builds an error with a stack trace.
+      const interrupt = (this.#interrupt = (): void => sleeping.abort('interrupted'));
       signal.addEventListener('abort', interrupt);
       await this.clock.sleep(remainingMs, sleeping.signal);
       signal.removeEventListener('abort', interrupt);
