@@ -6,7 +6,7 @@ import type { LiveValuesReport } from '../api/protocol/sealed-fields.js';
 import { STARTED_PAGES, isStartedPage } from '../api/protocol/started-shares.js';
 import type { ApiEnablement, ClusterStatus } from '../api/source/cluster.js';
 import { SweptCache, groupBy, sum } from '../base/collections.js';
-import { type JsonObject, isObject } from '../base/json.js';
+import { type JsonObject, isObject, sameJson } from '../base/json.js';
 import type { ObjectStore } from '../git/object-store.js';
 import type { Oid } from '../git/objects/codec.js';
 import { findEntry, writeFiles } from '../git/trees.js';
@@ -108,22 +108,48 @@ const shardSchema: z.ZodType<Record<ResourceKey, WorkReport>> = z.record(
   }),
 );
 
+interface WrittenReport {
+  readonly tree: Oid;
+  readonly files: ReadonlyMap<string, { readonly content: unknown; readonly oid: Oid }>;
+}
+
+/** An agent writes its report after every pass, to see whether it has changed, and most files never have. */
+const lastWritten = new WeakMap<ObjectStore, WrittenReport>();
+
 /**
- * Writes the tree of a status branch. Equal reports give equal tree ids, so an agent can tell that it need not push.
+ * Writes the tree of a status branch. Equal reports give equal tree ids, so an agent can tell that it need not push. The
+ * report's parts must not be modified afterwards.
  */
-export function writeReportTree(store: ObjectStore, { status, works, started, liveValues, ...header }: Report): Oid {
-  const { apiEnablements, ...cluster } = status;
-  const files = new Map([
-    ['agent.json', writeJson(store, { formatVersion: FORMAT_VERSION, ...header })],
-    ['cluster.json', writeJson(store, cluster)],
-  ]);
-  if (apiEnablements) files.set('apis.json', writeJson(store, apiEnablements));
-  if (liveValues) files.set(LIVE_VALUES_FILE, writeJson(store, liveValues));
-  for (const [shard, entries] of groupBy(works, ([key]) => shardOf(key))) {
-    files.set(`works/${shard}`, writeJson(store, Object.fromEntries(entries)));
+export function writeReportTree(store: ObjectStore, report: Report): Oid {
+  const last = lastWritten.get(store);
+  const files = new Map<string, { content: unknown; oid: Oid }>();
+  let isSame = true;
+  for (const [path, content] of filesOf(report)) {
+    const known = last?.files.get(path);
+    let oid = known && store.has(known.oid) && sameJson(known.content, content) ? known.oid : undefined;
+    isSame &&= oid !== undefined;
+    oid ??= typeof content === 'string' ? store.writeBlob(content) : writeJson(store, content);
+    files.set(path, { content, oid });
   }
-  for (const [page, text] of started ?? []) files.set(`runs/${page}.txt`, store.writeBlob(text));
-  return writeFiles(store, files);
+  if (isSame && last?.files.size === files.size && store.hasWholeTree(last.tree)) return last.tree;
+  const tree = writeFiles(store, new Map(Array.from(files, ([path, { oid }]) => [path, oid])));
+  lastWritten.set(store, { tree, files });
+  return tree;
+}
+
+/** By path, a text file's text or a JSON file's value. */
+function filesOf({ status, works, started, liveValues, ...header }: Report): Map<string, string | object> {
+  const { apiEnablements, ...cluster } = status;
+  const files = new Map<string, string | object>([
+    ['agent.json', { formatVersion: FORMAT_VERSION, ...header }],
+    ['cluster.json', cluster],
+  ]);
+  if (apiEnablements) files.set('apis.json', apiEnablements);
+  if (liveValues) files.set(LIVE_VALUES_FILE, liveValues);
+  for (const [shard, entries] of groupBy(works, ([key]) => shardOf(key)))
+    files.set(`works/${shard}`, Object.fromEntries(entries));
+  for (const [page, text] of started ?? []) files.set(`runs/${page}.txt`, text);
+  return files;
 }
 
 export function writeStatusCommit(

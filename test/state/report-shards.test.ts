@@ -29,6 +29,26 @@ it("gives each cluster its own report, whatever the last one's held", () => {
   );
 });
 
+it('writes the whole tree of each report, whatever the store wrote or dropped before', () => {
+  const step = fc.record({
+    works: fc.dictionary(fc.constantFrom(...KEYS), entry),
+    started: fc.constantFrom(undefined, [[0, 'a']], [[0, 'b']], [[1, 'b']]),
+    isPruned: fc.boolean(),
+  });
+  fc.assert(
+    fc.property(fc.array(step, { minLength: 5 }), (steps) => {
+      const store = new ObjectStore();
+      for (const { works, started, isPruned } of steps.flatMap((each) => [each, each])) {
+        const report = { cluster: 'c', status: {}, deletions: [], works: Object.entries(works), started };
+        const tree = writeReportTree(store, report);
+        expect([tree, store.hasWholeTree(tree)]).toEqual([writeReportTree(new ObjectStore(), report), true]);
+        if (isPruned) store.retain([]);
+      }
+    }),
+    { seed: 1, numRuns: 50 },
+  );
+});
+
 it('parses only the entries that differ, and leaves a file with a repeated key to the plain reader', () => {
   const parsed = [];
   const reader = new ShardReader(

@@ -46,7 +46,8 @@ class LightAgent {
     const refs = await remote.listRefs([workRef(this.name), statusRef(this.name)], signal);
     let tips: ClusterTips = { work: refs.get(workRef(this.name)), status: refs.get(statusRef(this.name)) };
     for (;;) {
-      if (tips.work !== undefined && tips.work !== this.#accepted?.commit) await this.#accept(remote, tips.work, hubKey);
+      if (tips.work !== undefined && tips.work !== this.#accepted?.commit)
+        await this.#accept(remote, tips.work, hubKey);
       if (tips.work !== this.#reported.work || tips.status !== this.#reported.status)
         tips = this.#reported = { ...tips, status: await this.#report(remote, tips.status) };
       const holdMs = 1000 * (this.#accepted?.settings.heartbeatSeconds ?? 8);

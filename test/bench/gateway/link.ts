@@ -12,7 +12,11 @@ export async function startLink(gatewayPort: number) {
   let onSent = () => undefined;
   let isDead = false;
   const silence = ([client, upstream]: [Socket, Socket]) => {
-    client.unpipe().removeAllListeners('close').removeAllListeners('error').on('error', () => undefined);
+    client
+      .unpipe()
+      .removeAllListeners('close')
+      .removeAllListeners('error')
+      .on('error', () => undefined);
     upstream.unpipe();
   };
   const relay = await startRelay(gatewayPort, (client, upstream) => {

@@ -45,7 +45,9 @@ function start({ sites, hubKey, isLight }: SitesPlan): void {
   for (const { name, cluster } of pool.members) {
     cluster.onWrite(({ verb, key, after }) => {
       if (verb !== 'apply' || !FOLLOWED.has(key)) return;
-      process.send({ apply: { at: Date.now(), cluster: name, key, image: imageOf(after), replicas: after.spec.replicas } });
+      process.send({
+        apply: { at: Date.now(), cluster: name, key, image: imageOf(after), replicas: after.spec.replicas },
+      });
     });
   }
   pool.start(remoteOf, hubKey, INTERVAL_MS);
