@@ -7,6 +7,8 @@ import { secret } from '../support/secrets.js';
 export const MEMBERS = ['a', 'b', 'c'];
 /** The cluster that leaves and joins again. */
 export const LEAVING_CLUSTER = 'c';
+/** With a gateway, the cluster that moves to a state repository and back. */
+export const MOVING_CLUSTER = 'b';
 /** In this cluster, someone else owns an object that the source names too. */
 export const CONTESTED = { cluster: 'b', key: 'ConfigMap/contested' };
 export const COMPLETIONS = 12;
@@ -34,6 +36,8 @@ export const FIRST_INTENT = {
   /** How many times emptying LEAVING_CLUSTER has been approved. */
   unjoins: 0,
   broken: false,
+  /** Whether MOVING_CLUSTER names a state repository. */
+  offGateway: false,
 };
 
 const numberOf = (name) => Number(name.split('-')[1]);
@@ -100,13 +104,17 @@ const ROLLOUT = {
 };
 
 /** The source's files. A broken commit has lost most of its objects, as if the file had been cut short. */
-export function filesOf(intent, { clusterOf, encrypt }, before = undefined) {
+export function filesOf(intent, { clusterOf, encrypt, stateRepo = undefined }, before = undefined) {
   const api = deployment('api', API_REPLICAS);
   const taints = [TAINTS.cordoned, TAINTS.draining].map((key) => ({ key, effect: 'NoSchedule' }));
   const clusters = membersOf(intent).map((name) => ({
     ...clusterOf(name),
     spec: { syncMode: 'Pull', taints: name === intent.drained ? taints : undefined },
   }));
+  if (intent.offGateway) {
+    const { metadata } = clusters.find((each) => each.metadata.name === MOVING_CLUSTER);
+    metadata.annotations['gitmada.io/state-repo'] = stateRepo;
+  }
   const jobs = { apiVersion: 'batch/v1', kind: 'Job', metadata: {} };
   return {
     'clusters.yaml': clusters,

@@ -2,7 +2,8 @@ import { rmSync } from 'node:fs';
 import { basename } from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
 import { logTail } from '../../src/sandbox/process.js';
-import { MEMBERS } from './intent.js';
+import { REPLICAS } from './gateway-network.js';
+import { MEMBERS, MOVING_CLUSTER } from './intent.js';
 
 /** Starts the hub and agents, kills them or a server as the schedule says, and starts each victim again. */
 export class Killer {
@@ -12,12 +13,13 @@ export class Killer {
   #daemons = new Map();
   #returns = new Map();
 
-  constructor({ fleet, host, keys, note, signal }) {
-    Object.assign(this, { fleet, host, keys, note, signal });
+  /** `network` is the GatewayNetwork, if the fleet has a gateway. */
+  constructor({ fleet, host, keys, network, note, signal }) {
+    Object.assign(this, { fleet, host, keys, network, note, signal });
   }
 
   startAll() {
-    for (const owner of ['hub', ...MEMBERS]) this.#start(owner);
+    for (const owner of [...(this.network ? REPLICAS : ['hub']), ...MEMBERS]) this.start(owner);
   }
 
   /** Resolves when the victim of this kill has restarted after its previous kill. */
@@ -31,7 +33,7 @@ export class Killer {
 
   /** Resolves when the victim is dead. The victim restarts in the background. */
   async kill(kill) {
-    const { victim, cluster, downMs, lockedMs } = kill;
+    const { victim, cluster, hub = 'hub', downMs, lockedMs } = kill;
     const pause = (ms) => delay(ms, undefined, { signal: this.signal });
     let comeBack;
     if (victim === 'API server') {
@@ -55,13 +57,11 @@ export class Killer {
         this.note(`the operator removes the stale ${locks.map((lock) => basename(lock)).join(', ')}`);
       };
     } else {
-      const owner = victim === 'hub' ? 'hub' : cluster;
-      const daemon = this.#daemons.get(owner);
-      this.#daemons.delete(owner);
-      await daemon.stop('SIGKILL');
+      const owner = victim === 'hub' ? hub : cluster;
+      await this.stop(owner);
       comeBack = () =>
         pause(downMs)
-          .then(() => this.#start(owner))
+          .then(() => this.start(owner))
           .then(() => this.note(`${nameOf(kill)} is back`));
     }
     const back = comeBack();
@@ -70,10 +70,24 @@ export class Killer {
     this.#returns.set(nameOf(kill), back);
   }
 
-  #start(owner) {
-    const { sandbox } = this.fleet;
-    const flags = [...this.keys.flagsOf(owner), '--log-level', 'debug'];
-    const daemon = owner === 'hub' ? sandbox.startHub(flags) : sandbox.startAgent(owner, flags);
+  /** Kills a hub or an agent for good. */
+  async stop(owner) {
+    const daemon = this.#daemons.get(owner);
+    this.#daemons.delete(owner);
+    this.network?.running.delete(owner);
+    await daemon.stop('SIGKILL');
+  }
+
+  start(owner) {
+    const { fleet: { sandbox }, network } = this;
+    const isHub = !MEMBERS.includes(owner);
+    const flags = [...this.keys.flagsOf(isHub ? 'hub' : owner), '--log-level', 'debug'];
+    // Only the agent that leaves the gateway now and then has a git token.
+    const login = network && owner === MOVING_CLUSTER ? { GITMADA_TOKEN: sandbox.repo.token, GITMADA_CREDENTIAL_PREFIX: network.repoUrl } : {};
+    const daemon = isHub
+      ? sandbox.startHub([...flags, ...(network?.hubFlags(owner) ?? [])])
+      : sandbox.startAgent(owner, flags, login);
+    if (isHub) network?.running.add(owner);
     this.#daemons.set(owner, daemon);
     void daemon.exited.then(async (code) => {
       if (this.#daemons.get(owner) !== daemon || this.signal.aborted) return;

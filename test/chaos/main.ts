@@ -1,4 +1,4 @@
-// npm run chaos -- [--minutes M] [--seed S] [--keep FOLDER]. See docs/internals/testing.md.
+// npm run chaos -- [--minutes M] [--seed S] [--gateway] [--keep FOLDER]. See docs/internals/testing.md.
 import { randomInt } from 'node:crypto';
 import { cpSync } from 'node:fs';
 import { join } from 'node:path';
@@ -7,6 +7,8 @@ import { minutesFrom, npmScript, wholeFrom } from '../support/command-line.js';
 import { listCounts } from '../support/figures.js';
 import { runOnFleet } from '../support/long-run.js';
 import { issueKeys } from '../support/signed-fleet.js';
+import { GATEWAY_FAULTS } from './gateway-faults.js';
+import { GatewayNetwork } from './gateway-network.js';
 import { GitHost } from './git-host.js';
 import { ChaosRun, Violation } from './run.js';
 import { successesOf } from './safety.js';
@@ -17,14 +19,15 @@ const command = npmScript('chaos')
   .description('Kills the hub, agents, API servers and the git server of a busy sandbox, and checks the promises.')
   .option('--minutes <m>', 'how long the faults last', minutesFrom(1), 5)
   .option('--seed <s>', 'fixes the order of commits and kills; default: a random one', wholeFrom(0))
+  .option('--gateway', 'run two hubs with a gateway, and add the faults that only a gateway has')
   .option('--keep <folder>', 'copy the logs, the audit logs and the repository there at the end')
   .parse();
-const { minutes, seed = randomInt(1_000_000), keep } = command.opts();
+const { minutes, seed = randomInt(1_000_000), gateway, keep } = command.opts();
 if (process.platform !== 'linux') command.error('error: the chaos run needs Linux.');
 
 const during = (kills, moment) => kills.filter(({ moments }) => moments.includes(moment)).length;
 
-function printCounts({ kills, killer, record }) {
+function printCounts({ kills, killer, record, faults }) {
   const row = (name, some) =>
     [
       name,
@@ -57,6 +60,7 @@ function printCounts({ kills, killer, record }) {
     'readings of status': record.statuses.length,
   };
   console.log(`Checked: ${listCounts(counts)}.`);
+  for (const [fault, count] of Object.entries(faults?.counts ?? {})) console.log(`${count} ${GATEWAY_FAULTS[fault]}`);
 }
 
 function keepEvidence(dir) {
@@ -65,11 +69,12 @@ function keepEvidence(dir) {
 }
 
 console.error(`Seed ${seed}`);
-await runOnFleet(MEMBERS, { interval: '500ms' }, async (fleet, signal, atExit) => {
+await runOnFleet(MEMBERS, { interval: '500ms', gateway }, async (fleet, signal, atExit) => {
   const host = new GitHost(fleet);
   atExit(() => host.kill());
   await host.takeOver();
-  const run = new ChaosRun({ fleet, host, keys: await issueKeys(fleet), signal });
+  const network = gateway && (await GatewayNetwork.start(fleet));
+  const run = new ChaosRun({ fleet, host, keys: await issueKeys(fleet), network, signal });
   let failure;
   try {
     await run.begin();
@@ -77,13 +82,15 @@ await runOnFleet(MEMBERS, { interval: '500ms' }, async (fleet, signal, atExit) =
     await run.settle();
     const missed = ['rollout', 'handover'].find((moment) => during(run.kills, moment) === 0);
     if (missed) failure = `No kill fell in a ${missed}, so this run proves too little. Give it more minutes.`;
+    const [unseen] = Object.entries(run.faults?.counts ?? {}).find(([, count]) => count === 0) ?? [];
+    if (unseen) failure = `There were no ${GATEWAY_FAULTS[unseen]}, so this run proves too little. Give it more minutes.`;
   } catch (error) {
     signal.throwIfAborted();
     failure = error instanceof Violation ? error.message : `The run itself broke: ${error.stack}`;
   }
   if (failure) console.log(`${await fleet.logs()}\n--- timeline\n${run.timeline.join('\n')}\n`);
   if (run.record) printCounts(run);
-  const again = `npm run chaos -- --seed ${seed} --minutes ${minutes}`;
+  const again = `npm run chaos -- --seed ${seed} --minutes ${minutes}${gateway ? ' --gateway' : ''}`;
   console.log(failure ? `\nFAILED with seed ${seed}: ${again}\n${failure}` : `No violation with seed ${seed}.`);
   if (keep) {
     await host.kill();

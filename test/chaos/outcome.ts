@@ -89,9 +89,10 @@ export function unmetExpectations({ commit, intent }, { clusters, pods, status }
 }
 
 /**
- * Lists every push and agent write since a time. A record leaves out heartbeats and Lease renewals, which never stop.
+ * Lists every push and agent write since a time. A record leaves out heartbeats and Lease renewals, which never stop. Nor
+ * does the sign of life on `gitmada/state`, so only the commits that it stores count.
  */
 export const activitySince = ({ updates, writes }, since) => [
-  ...updates.filter(({ at }) => at >= since).map(({ ref }) => `${ref} still moves`),
+  ...updates.filter(({ at, ref }) => at >= since && ref !== 'state').map(({ ref }) => `${ref} still moves`),
   ...writes.filter(({ at }) => at >= since).map(({ cluster, key }) => `the agent of ${cluster} still writes ${key}`),
 ];

@@ -2,12 +2,13 @@ import { rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
 import { isActive } from '../../src/api/protocol/jobs.js';
+import { GatewayFaults } from './gateway-faults.js';
 import { Killer, nameOf } from './killer.js';
 import { activitySince, unmetExpectations } from './outcome.js';
 import { Recorder } from './recorder.js';
 import { violationsOf } from './safety.js';
 import { Schedule } from './schedule.js';
-import { FIRST_INTENT, LEAVING_CLUSTER, filesOf } from './intent.js';
+import { FIRST_INTENT, LEAVING_CLUSTER, MOVING_CLUSTER, filesOf } from './intent.js';
 
 const SAMPLE_MS = 300;
 const CHECK_MS = 15_000;
@@ -35,10 +36,23 @@ export class ChaosRun {
   #checkedAt = Date.now();
   #failure;
 
-  constructor({ fleet, host, keys, signal }) {
-    Object.assign(this, { fleet, host, keys, signal });
+  /** `network` is the GatewayNetwork, if the fleet has a gateway. */
+  constructor({ fleet, host, keys, network, signal }) {
+    Object.assign(this, { fleet, host, keys, network, signal });
+    const note = (text) => this.note(text);
     this.recorder = new Recorder(fleet, host);
-    this.killer = new Killer({ fleet, host, keys, signal, note: (text) => this.note(text) });
+    this.killer = new Killer({ fleet, host, keys, network, signal, note });
+    this.faults =
+      network &&
+      new GatewayFaults({
+        network,
+        note,
+        killer: this.killer,
+        watch: (ms, isOver) => this.#watch(ms, isOver),
+        moments: () => this.#moments(),
+        ledger: () => this.#lastSample.ledger,
+        updates: () => this.recorder.history.read(),
+      });
   }
 
   note(text) {
@@ -59,12 +73,14 @@ export class ChaosRun {
 
   async disturb(seed, minutes) {
     const end = Date.now() + minutes * 60_000;
-    for (const { what, intent, after, until, kills } of new Schedule(seed).steps()) {
+    const schedule = new Schedule(seed, { gateway: this.network !== undefined });
+    for (const { what, intent, after, until, fault, kills } of schedule.steps()) {
       if (after === 'pause') await this.#watch(PAUSE_MS);
       else if (after)
         await this.#watch(after === 'gone' ? end - Date.now() : MOMENT_WAIT_MS, () => this.#moments().includes(after));
       if (Date.now() >= end) break;
-      await this.#commit(what, intent);
+      const commit = () => this.#commit(what, intent);
+      await (fault ? this.faults.run(fault, commit, MOVING_CLUSTER) : commit());
       if (until) await this.#watch(MOMENT_WAIT_MS, () => this.#moments().includes(until));
       for (const kill of kills) await this.#kill(kill);
     }
@@ -87,16 +103,24 @@ export class ChaosRun {
   }
 
   async #commit(what, intent) {
-    const files = filesOf(intent, this.keys, this.recorder.commits.at(-1)?.intent);
+    const files = filesOf(intent, { ...this.keys, stateRepo: this.network?.repoUrl }, this.recorder.commits.at(-1)?.intent);
     this.#committing = this.fleet.commit(files, what).then((commit) => this.recorder.commits.push({ commit, intent }));
     await this.#committing;
     this.note(what);
   }
 
-  async #kill(kill) {
+  /** With a gateway, a kill of the hub hits the leader, and the work and status branches are in `gitmada/state`. */
+  async #aimed(kill) {
+    if (!this.network) return kill;
+    const push = kill.push && kill.push.ref !== 'ledger' ? { ...kill.push, ref: 'state' } : kill.push;
+    return { ...kill, push, hub: await this.network.leader() };
+  }
+
+  async #kill(planned) {
     let isReady = false;
-    const ready = this.killer.ready(kill).finally(() => (isReady = true));
+    const ready = this.killer.ready(planned).finally(() => (isReady = true));
     await Promise.all([ready, this.#watch(Infinity, () => isReady)]);
+    const kill = await this.#aimed(planned);
     if (kill.push) this.host.pauseNextPush(kill.push);
     await this.#watch(kill.push ? PUSH_WAIT_MS : kill.delayMs, () => this.host.isPushPaused);
     const moments = this.#moments().filter((moment) => ['rollout', 'handover'].includes(moment));

@@ -36,10 +36,12 @@ function validRecord() {
       { at: 19, ref: 'ledger', to: 'l2', sequence: 2 },
       work(20, 2, 'two', [VAULT, JOB], [JOB]),
       { at: 25, ref: 'status/c', to: 's2', sequence: 2 },
+      { at: 12, ref: 'status/c', to: 's1', claims: ['share'] },
     ],
     writes: [
       accept(11, 1),
       write(12, 'patch', MAP),
+      { ...write(13, 'create', JOB, { metadata: { annotations: { 'gitmada.io/share': 'share' } }, spec: {} }), code: 201 },
       accept(21, 2),
       write(22, 'delete', JOB, careful),
       write(23, 'delete', 'Pod/job-0-abcde', careful),
@@ -91,6 +93,9 @@ describe('the checks of a chaos run', () => {
     [/without a valid source commit/, (_, intent) => intent({ broken: true })],
     [/without a valid source commit in the ledger/, ({ updates }) => delete updates[3].source],
     [/branch of c was removed while it listed/, ({ updates }) => updates.push({ at: 30, ref: 'work/c' })],
+    [/accepted decision 2 before its work commit was in git/, ({ updates }) => (updates[3].at = 22)],
+    [/job-0 started on c before its claim was in git/, ({ updates }) => (updates[5].at = 14)],
+    [/job-0 started on c before its claim was in git/, ({ updates }) => (updates[5].claims = ['other'])],
     [/ConfigMap\/foreign, which is not its own/, ({ writes }) => writes.push(write(30, 'patch', 'ConfigMap/foreign'))],
     [
       /of b did a patch of ConfigMap\/contested/,

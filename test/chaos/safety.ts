@@ -109,6 +109,23 @@ function* removalsAreAskedFor(record) {
   }
 }
 
+/** An agent accepts only a work commit that is in git, and starts a Job only once its claim is. */
+function* durableBeforeItCounts(record) {
+  for (const cluster of MEMBERS) {
+    const published = workCommits(record, cluster);
+    for (const { at, sequence } of acceptances(record, cluster)) {
+      if (!published.some((each) => each.sequence === sequence && each.at <= at))
+        yield `The agent of ${cluster} accepted decision ${sequence} before its work commit was in git`;
+    }
+  }
+  for (const { cluster, at, key, body, code } of record.writes) {
+    const share = body?.metadata?.annotations?.['gitmada.io/share'];
+    if (!key.startsWith('Job/') || share === undefined || code !== 201 || body.spec.suspend) continue;
+    const isClaim = (each) => each.ref === `status/${cluster}` && each.claims?.includes(share) && each.at <= at;
+    if (!record.updates.some(isClaim)) yield `${key} started on ${cluster} before its claim was in git`;
+  }
+}
+
 function* nothingForeign(record) {
   for (const cluster of MEMBERS) {
     const ours = new Set(record.commits.flatMap(({ intent }) => [...targetOf(intent, cluster).keys()]));
@@ -143,7 +160,7 @@ function* sequencesRise(record) {
   for (const [where, entries] of series) {
     let last = {};
     for (const entry of entries.filter(({ sequence }) => sequence !== undefined)) {
-      const repeats = where === 'ledger' && entry.sequence === last.sequence && entry.to !== last.to;
+      const repeats = ['ledger', 'state'].includes(where) && entry.sequence === last.sequence && entry.to !== last.to;
       if (entry.sequence < last.sequence || repeats)
         yield `The sequence of ${where} went from ${last.sequence} to ${entry.sequence}`;
       last = entry;
@@ -164,6 +181,7 @@ const CHECKS = [
   noCompletionTwice,
   deletesAreOrdered,
   removalsAreAskedFor,
+  durableBeforeItCounts,
   nothingForeign,
   statusIsTrue,
   sequencesRise,

@@ -1,6 +1,6 @@
 // The seed decides the order of commits and kills. Their timing relative to the daemons differs from run to run.
 import { Random } from '../simulation/runtime/random.js';
-import { FIRST_INTENT, LEAVING_CLUSTER, MEMBERS } from './intent.js';
+import { FIRST_INTENT, LEAVING_CLUSTER, MEMBERS, MOVING_CLUSTER } from './intent.js';
 
 export const VICTIMS = ['hub', 'agent', 'API server', 'git server'];
 const MAX_JOBS = 4;
@@ -29,6 +29,7 @@ const without = (names, name) => names.filter((each) => each !== name);
 /**
  * Generates steps of `{what, intent, after, until, kills}`. A step waits for the moment `after`, commits the intent,
  * waits for the moment `until`, and then does its kills. A moment is a state of the fleet, such as `rollout`.
+ * With a gateway, a step may have one of the GATEWAY_FAULTS as its `fault`, which is done around its commit.
  */
 export class Schedule {
   intent = FIRST_INTENT;
@@ -36,12 +37,15 @@ export class Schedule {
   #serial = 1;
   #jobs = 0;
 
-  constructor(seed) {
+  constructor(seed, { gateway = false } = {}) {
+    this.gateway = gateway;
     this.#random = new ShuffledRandom(seed, 'chaos');
   }
 
   *steps() {
     for (;;) {
+      const faults = [this.#loseAcknowledgement, this.#twoActive, this.#changeLeader, this.#refusals, this.#move];
+      for (let count = 0; this.gateway && count < 3; count++) yield* this.#random.draw('gateway', faults).call(this);
       yield* this.#random
         .draw('major', [this.#rollout, this.#badRollout, this.#drain, this.#drain, this.#unjoin])
         .call(this);
@@ -154,6 +158,36 @@ export class Schedule {
       { membership: 'joined' },
       { after: way === 'never' ? 'pause' : 'gone' },
     );
+  }
+
+  *#loseAcknowledgement() {
+    yield { ...this.#startJob(), fault: 'lostAcknowledgement', kills: [] };
+  }
+
+  *#twoActive() {
+    yield { ...this.#startJob(), fault: 'twoActive', kills: [] };
+  }
+
+  *#changeLeader() {
+    const cluster = this.#random.pick(MEMBERS);
+    yield { ...this.#startJob(), kills: [] };
+    const aim = { after: `a Job runs on ${cluster}`, kills: 0 };
+    yield { ...this.#step(`drain ${cluster}`, { drained: cluster }, aim), fault: 'leaderChange' };
+    yield this.#step(`uncordon ${cluster}`, { drained: undefined }, { after: 'pause', kills: 0 });
+  }
+
+  *#refusals() {
+    for (const fault of ['hostDown', 'rateLimit']) yield { ...this.#startJob(), after: 'pause', fault, kills: [] };
+  }
+
+  *#move() {
+    const cluster = MOVING_CLUSTER;
+    for (const offGateway of [true, false]) {
+      yield { ...this.#startJob(), kills: [] };
+      const what = `move ${cluster} ${offGateway ? 'off' : 'onto'} the gateway`;
+      const step = this.#step(what, { offGateway }, { after: `a Job runs on ${cluster}`, cluster });
+      yield { ...step, fault: offGateway ? 'moveOff' : 'moveOn' };
+    }
   }
 
   *#edit() {

@@ -26,6 +26,7 @@ export class Churn {
         kind: 'Fleet',
         metadata: { name: 'soak' },
         spec: {
+          gateway: this.fleet.sandbox.gateway?.url,
           // By default the ledger keeps each removed Job for 30 days, and would grow for the whole run.
           rememberJobsFor: '30s',
           // A hub that falls ten rounds behind would otherwise hold those deletions for an approval that never comes.

@@ -1,4 +1,4 @@
-// npm run soak -- [--minutes 20] [--json FILE]. See docs/internals/testing.md.
+// npm run soak -- [--minutes 20] [--gateway] [--json FILE]. See docs/internals/testing.md.
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
@@ -24,16 +24,17 @@ const SAMPLE_MS = 10_000;
 const command = npmScript('soak')
   .description('Runs a hub and two agents under steady churn, and fails if their memory, disk or open handles grow.')
   .option('--minutes <m>', 'how long the churn lasts; the first quarter is warm-up', minutesFrom(3), 20)
+  .option('--gateway', "have the agents use the hub's gateway, and cut one's connections to it too")
   .option('--json <file>', 'also write every sample there')
   .parse();
-const { minutes, json } = command.opts();
+const { minutes, gateway, json } = command.opts();
 if (process.platform !== 'linux') command.error('error: the soak reads /proc, so it needs Linux.');
 
 function startDaemons(fleet, keys, relay) {
   const { sandbox, dir } = fleet;
   const samplers = { hub: gauged('hub', dir, (env) => sandbox.startHub(keys.flagsOf('hub'), env)) };
   for (const name of MEMBERS) {
-    const flags = [...keys.flagsOf(name), ...(name === RELAYED ? ['--kubeconfig', relay.kubeconfig] : [])];
+    const flags = [...keys.flagsOf(name), ...(name === RELAYED ? relay.flags : [])];
     const sample = gauged(name, dir, (env, home) => sandbox.startAgent(name, [...flags, '--state-dir', home], env));
     samplers[`agent ${name}`] = async () => ({ ...(await sample()), inventory: await inventoryOf(fleet, name) });
   }
@@ -66,9 +67,9 @@ function report(samples) {
   return verdicts.every(({ grows }) => !grows);
 }
 
-await runOnFleet(MEMBERS, { interval: '1s' }, async (fleet, signal) => {
+await runOnFleet(MEMBERS, { interval: '1s', gateway }, async (fleet, signal) => {
   const keys = await issueKeys(fleet);
-  const relay = await relayTo(fleet.member(RELAYED), join(fleet.dir, 'relay.kubeconfig'));
+  const relay = await relayTo(fleet.member(RELAYED), join(fleet.dir, 'relay.kubeconfig'), fleet.sandbox.gateway);
   const churn = new Churn(fleet, keys, relay);
   const first = await churn.begin();
   const samplers = startDaemons(fleet, keys, relay);
