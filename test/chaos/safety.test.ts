@@ -41,7 +41,8 @@ function validRecord() {
     writes: [
       accept(11, 1),
       write(12, 'patch', MAP),
-      { ...write(13, 'create', JOB, { metadata: { annotations: { 'gitmada.io/share': 'share' } }, spec: {} }), code: 201 },
+      write(11, 'create', JOB, { metadata: { annotations: { 'gitmada.io/share': 'share' } }, spec: { suspend: true } }),
+      write(13, 'patch', JOB, { spec: { suspend: false } }),
       accept(21, 2),
       write(22, 'delete', JOB, careful),
       write(23, 'delete', 'Pod/job-0-abcde', careful),

@@ -109,8 +109,7 @@ function* removalsAreAskedFor(record) {
   }
 }
 
-/** An agent accepts only a work commit that is in git, and starts a Job only once its claim is. */
-function* durableBeforeItCounts(record) {
+function* acceptedWorkIsInGit(record) {
   for (const cluster of MEMBERS) {
     const published = workCommits(record, cluster);
     for (const { at, sequence } of acceptances(record, cluster)) {
@@ -118,9 +117,16 @@ function* durableBeforeItCounts(record) {
         yield `The agent of ${cluster} accepted decision ${sequence} before its work commit was in git`;
     }
   }
+}
+
+function* claimsComeFirst(record) {
+  const shares = new Map();
   for (const { cluster, at, key, body, code } of record.writes) {
-    const share = body?.metadata?.annotations?.['gitmada.io/share'];
-    if (!key.startsWith('Job/') || share === undefined || code !== 201 || body.spec.suspend) continue;
+    if (!key.startsWith('Job/') || code >= 400) continue;
+    const share = body?.metadata?.annotations?.['gitmada.io/share'] ?? shares.get(cluster + key);
+    shares.set(cluster + key, share);
+    // A Job is created suspended, and starts with the write that resumes it.
+    if (share === undefined || body?.spec?.suspend !== false) continue;
     const isClaim = (each) => each.ref === `status/${cluster}` && each.claims?.includes(share) && each.at <= at;
     if (!record.updates.some(isClaim)) yield `${key} started on ${cluster} before its claim was in git`;
   }
@@ -181,7 +187,8 @@ const CHECKS = [
   noCompletionTwice,
   deletesAreOrdered,
   removalsAreAskedFor,
-  durableBeforeItCounts,
+  acceptedWorkIsInGit,
+  claimsComeFirst,
   nothingForeign,
   statusIsTrue,
   sequencesRise,
