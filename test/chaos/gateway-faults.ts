@@ -63,7 +63,9 @@ export class GatewayFaults {
       network.cut();
     }
     await killer.stop(STRAY_HUB);
-    const writers = (await this.updates()).flatMap(({ ref, at, writer }) => (ref === 'state' && at > start ? writer : []));
+    const writers = (await this.updates()).flatMap(({ ref, at, writer }) =>
+      ref === 'state' && at > start ? writer : [],
+    );
     const bothServed = network.answered.has(STRAY_HUB) && REPLICAS.some((hub) => network.answered.has(hub));
     return bothServed && new Set(writers).size > 1;
   }

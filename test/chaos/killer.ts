@@ -79,11 +79,17 @@ export class Killer {
   }
 
   start(owner) {
-    const { fleet: { sandbox }, network } = this;
+    const {
+      fleet: { sandbox },
+      network,
+    } = this;
     const isHub = !MEMBERS.includes(owner);
     const flags = [...this.keys.flagsOf(isHub ? 'hub' : owner), '--log-level', 'debug'];
     // Only the agent that leaves the gateway now and then has a git token.
-    const login = network && owner === MOVING_CLUSTER ? { GITMADA_TOKEN: sandbox.repo.token, GITMADA_CREDENTIAL_PREFIX: network.repoUrl } : {};
+    const login =
+      network && owner === MOVING_CLUSTER
+        ? { GITMADA_TOKEN: sandbox.repo.token, GITMADA_CREDENTIAL_PREFIX: network.repoUrl }
+        : {};
     const daemon = isHub
       ? sandbox.startHub([...flags, ...(network?.hubFlags(owner) ?? [])])
       : sandbox.startAgent(owner, flags, login);

@@ -83,7 +83,8 @@ await runOnFleet(MEMBERS, { interval: '500ms', gateway }, async (fleet, signal, 
     const missed = ['rollout', 'handover'].find((moment) => during(run.kills, moment) === 0);
     if (missed) failure = `No kill fell in a ${missed}, so this run proves too little. Give it more minutes.`;
     const [unseen] = Object.entries(run.faults?.counts ?? {}).find(([, count]) => count === 0) ?? [];
-    if (unseen) failure = `There were no ${GATEWAY_FAULTS[unseen]}, so this run proves too little. Give it more minutes.`;
+    if (unseen)
+      failure = `There were no ${GATEWAY_FAULTS[unseen]}, so this run proves too little. Give it more minutes.`;
   } catch (error) {
     signal.throwIfAborted();
     failure = error instanceof Violation ? error.message : `The run itself broke: ${error.stack}`;

@@ -30,7 +30,10 @@ const keysIn = (paths) =>
   [...paths.matchAll(/works\/[^/]+\/(\w+)[^/]*\/(.+)\.yaml$/gm)].map(([, kind, name]) => `${kind}/${name}`);
 
 const trailerOf = (text, name) => new RegExp(`^Gitmada-${name}: (.*)$`, 'm').exec(text)?.[1];
-const idOfCommit = (text) => createHash('sha1').update(`commit ${Buffer.byteLength(text)}\0${text}`).digest('hex');
+const idOfCommit = (text) =>
+  createHash('sha1')
+    .update(`commit ${Buffer.byteLength(text)}\0${text}`)
+    .digest('hex');
 
 /**
  * A cluster that moves has branches in two places for a time. Removing one is no removal while the other is there, and

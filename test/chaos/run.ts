@@ -103,7 +103,11 @@ export class ChaosRun {
   }
 
   async #commit(what, intent) {
-    const files = filesOf(intent, { ...this.keys, stateRepo: this.network?.repoUrl }, this.recorder.commits.at(-1)?.intent);
+    const files = filesOf(
+      intent,
+      { ...this.keys, stateRepo: this.network?.repoUrl },
+      this.recorder.commits.at(-1)?.intent,
+    );
     this.#committing = this.fleet.commit(files, what).then((commit) => this.recorder.commits.push({ commit, intent }));
     await this.#committing;
     this.note(what);
