@@ -4,9 +4,8 @@ import { FallbackRecords } from '../agent/fallback/fallback-records.js';
 import { hasFinalizer } from '../agent/handlers/jobs/job-state.js';
 import { patchJob } from '../agent/handlers/jobs/job-writes.js';
 import { otherFinalizers, removePodFinalizers } from '../agent/handlers/jobs/pods.js';
-import { Expiry } from '../agent/leader/expiry.js';
+import { AgentLease } from '../agent/leader/agent-lease.js';
 import { FallbackLock, idOf } from '../agent/leader/fallback-lock.js';
-import { LeaseObject } from '../agent/leader/lease-object.js';
 import { collect } from '../agent/live/lookups.js';
 import { DEFAULT_LEASE_TIMING } from '../agent/options.js';
 import { messageOf } from '../api/diagnostics.js';
@@ -16,6 +15,7 @@ import { plural } from '../base/words.js';
 import type { KubeApi, LiveObject, ResourceType } from '../kube/api.js';
 import { JOBS, PODS } from '../kube/builtin-types.js';
 import { hasStatus } from '../kube/errors.js';
+import { Expiry } from '../kube/lease-expiry.js';
 import type { Clock } from '../runtime/clock.js';
 
 const DEPLOYMENTS: ResourceType = {
@@ -78,7 +78,7 @@ async function scaleDown(kube: KubeApi, namespace: string, name: string): Promis
  * for the Lease while admission control blocks it. Expiry counts because an agent on a dead node releases neither.
  */
 function leaseWatcher(kube: KubeApi, { namespace, clock }: DetachOptions): () => Promise<string | undefined> {
-  const [leaseObject, lockObject] = [new LeaseObject({ kube, namespace }), new FallbackLock({ kube, namespace })];
+  const [leaseObject, lockObject] = [new AgentLease({ kube, namespace }), new FallbackLock({ kube, namespace })];
   const newExpiry = (): Expiry => new Expiry(clock, 'detach', DEFAULT_LEASE_TIMING.durationSeconds);
   const [leaseExpiry, lockExpiry] = [newExpiry(), newExpiry()];
   return async () => {

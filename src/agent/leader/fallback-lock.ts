@@ -1,8 +1,8 @@
 import { z } from 'zod';
 import { canonicalJson, tryParseJson } from '../../base/json.js';
+import type { LockReading } from '../../kube/lease-expiry.js';
 import { type Fallback, FallbackObject, UNBLOCKABLE_TYPES } from '../fallback/fallback-object.js';
 import type { AgentOptions } from '../options.js';
-import type { LockReading } from './expiry.js';
 
 const lockSchema = z.object({
   holder: z.string().optional(),

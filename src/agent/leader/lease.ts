@@ -1,13 +1,14 @@
 import type { JsonObject } from '../../base/json.js';
 import { type Blocker, blockerOf, mayBeAdmission } from '../../kube/admission.js';
 import { hasStatus } from '../../kube/errors.js';
+import { Expiry, type LockReading } from '../../kube/lease-expiry.js';
+import { microTime } from '../../kube/lease-object.js';
 import { TIMED_OUT, TimeoutError, waitAtMost, withTimeout } from '../../runtime/timeout.js';
 import { Blockage, Blocked } from '../fallback/blockage.js';
 import { isRefusal } from '../fallback/fallback-object.js';
 import { type AgentOptions, DEFAULT_LEASE_TIMING, type LeaseTiming } from '../options.js';
-import { Expiry, type LockReading } from './expiry.js';
+import { AgentLease } from './agent-lease.js';
 import { FallbackLock, type Lock, idOf } from './fallback-lock.js';
-import { LeaseObject } from './lease-object.js';
 import { Superseded } from './superseded.js';
 
 /**
@@ -35,7 +36,7 @@ export class Lease {
   /** The agent that held the Lease when `acquire` last failed. */
   otherHolder: string | undefined;
   readonly #identity: string;
-  readonly #lease: LeaseObject;
+  readonly #lease: AgentLease;
   readonly #lock: FallbackLock;
   readonly #leaseExpiry: Expiry;
   readonly #lockExpiry: Expiry;
@@ -54,7 +55,7 @@ export class Lease {
     const { clock } = options;
     this.timing = options.lease ?? DEFAULT_LEASE_TIMING;
     this.#identity = `agent_${Math.floor(clock.random() * 2 ** 48).toString(36)}`;
-    this.#lease = new LeaseObject(options);
+    this.#lease = new AgentLease(options);
     this.#lock = new FallbackLock(options);
     this.#leaseExpiry = new Expiry(clock, this.#identity, this.timing.durationSeconds);
     this.#lockExpiry = new Expiry(clock, this.#identity, this.timing.durationSeconds);
@@ -322,8 +323,7 @@ export class Lease {
     };
   }
 
-  /** A Kubernetes MicroTime must have six decimals. */
   #microTime(): string {
-    return new Date(this.options.clock.now()).toISOString().replace('Z', '000Z');
+    return microTime(this.options.clock.now());
   }
 }

@@ -1,4 +1,4 @@
-import type { Clock } from '../../runtime/clock.js';
+import type { Clock } from '../runtime/clock.js';
 
 /** A Lease or a fallback lock, as read once. */
 export interface LockReading {
@@ -8,7 +8,7 @@ export interface LockReading {
 }
 
 /**
- * Tells when another agent's lock has expired: once this agent has seen it unchanged for its whole duration. The times
+ * Tells when another process's lock has expired: once this one has seen it unchanged for its whole duration. The times
  * in the lock are only informative, because the clocks of two machines may differ.
  */
 export class Expiry {
@@ -20,7 +20,7 @@ export class Expiry {
     private readonly defaultSeconds: number,
   ) {}
 
-  /** The agent that holds the lock. Undefined if the lock is missing, released, expired or ours. */
+  /** The process that holds the lock. Undefined if the lock is missing, released, expired or ours. */
   otherHolder(lock: LockReading | undefined): string | undefined {
     const { holder, version = '', durationSeconds = this.defaultSeconds } = lock ?? {};
     if (!holder || holder === this.identity) return (this.#seen = undefined);
@@ -30,7 +30,7 @@ export class Expiry {
     return now - this.#seen.since < /* mutant: lease-expiry */ durationSeconds * 1000 ? holder : undefined;
   }
 
-  /** Whether another agent was seen to renew the lock within the last `ms`. */
+  /** Whether another process was seen to renew the lock within the last `ms`. */
   wasRenewedWithin(ms: number): boolean {
     return this.#seen?.isRenewal === true && this.clock.elapsed() - this.#seen.since < ms;
   }
