@@ -1,5 +1,6 @@
 import { ensure } from '../base/collections.js';
 import { GitError } from '../git/errors.js';
+import type { GatewayLink } from '../git/gateway-link.js';
 import type { Remote } from '../git/remote.js';
 import type { Clock } from '../runtime/clock.js';
 import type { Watchdog } from '../runtime/health.js';
@@ -41,9 +42,13 @@ export class GitMetrics {
   /** Wraps a remote so that its requests are counted, along with those of the state repositories that it opens. */
   metered(remote: Remote): Remote {
     const { url, open, chartAccess } = remote;
+    const meteredLink = (): GatewayLink | undefined => remote.gateway && this.#meteredLink(url, remote.gateway);
     return {
       url,
       chartAccess,
+      get gateway() {
+        return meteredLink();
+      },
       open: open && ((other) => this.metered(open(other))),
       listRefs: (names, signal) => this.#measure(url, 'poll', () => remote.listRefs(names, signal)),
       fetch: (store, request, signal) => this.#measure(url, 'fetch', () => remote.fetch(store, request, signal)),
@@ -54,6 +59,18 @@ export class GitMetrics {
           () => remote.push(store, request, signal),
           (results) => [...results.values()].every(({ ok }) => ok),
         ),
+    };
+  }
+
+  /** A heartbeat counts as a push, as it does on a git host, so that one alert serves both. */
+  #meteredLink(url: string, gateway: GatewayLink): GatewayLink {
+    return {
+      poll: async (request, signal) => {
+        const tips = await this.#measure(url, 'poll', () => gateway.poll(request, signal));
+        const times = this.#succeededAt.get(url);
+        if (times && request.heartbeat) times.push = this.clock.now();
+        return tips;
+      },
     };
   }
 

@@ -1,5 +1,6 @@
 import type { Network } from '../net/network.js';
 import type { ChartAccess } from '../runtime/chart-access.js';
+import type { GatewayLink } from './gateway-link.js';
 import type { SshLocation } from './location.js';
 import type { ObjectStore } from './object-store.js';
 import type { Oid } from './objects/codec.js';
@@ -65,6 +66,11 @@ export interface Remote {
   readonly open?: (url: string) => Remote;
   /** The credentials for the chart repositories that the source names. */
   readonly chartAccess?: ChartAccess;
+  /**
+   * Only for an agent: set once the repository is known to be a gateway, which takes a first request. So read it at each
+   * use. A gateway has only the cluster's work and status branches, and no heartbeat ref.
+   */
+  readonly gateway?: GatewayLink;
   /** Queries the host's protocol features. Only remotes from `openRemote` have this method. */
   features?(signal?: AbortSignal): Promise<HostFeatures>;
   /** Lists refs in one request. A name that ends in `/` matches as a prefix, and any other name matches exactly. */
@@ -102,6 +108,8 @@ export interface RemoteOptions {
    */
   readonly token?: (url: string, signal?: AbortSignal) => Promise<string | Login | undefined>;
   readonly username?: string;
+  /** Called with the `WWW-Authenticate` header of each 401. */
+  readonly onUnauthorized?: (header: string | undefined) => void;
   /** Called before each request. If the result has changed, a new connection is opened. */
   readonly ssh?: (location: SshLocation) => Promise<SshAccess>;
   /** Default: a separate Network with no proxy. */

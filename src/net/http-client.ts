@@ -47,7 +47,7 @@ async function exchange(network: Network, request: HttpRequest): Promise<HttpRes
   network.throttle.check(url.origin);
   const response = await openHttpStream(route, {
     ...request,
-    headers: { ...request.headers, 'accept-encoding': 'gzip' },
+    headers: request.isTerse ? request.headers : { ...request.headers, 'accept-encoding': 'gzip' },
   }).catch((cause: Error) => {
     throw connectionFailed(cause);
   });

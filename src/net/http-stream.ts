@@ -16,6 +16,8 @@ export interface HttpStreamRequest extends StallOptions {
    * closed.
    */
   readonly idempotent: boolean;
+  /** For a small request that is sent all day: leaves out `Connection` and `Accept-Encoding`, which it can do without. */
+  readonly isTerse?: boolean;
 }
 
 /**
@@ -38,6 +40,7 @@ export function openHttpStream(route: RequestOptions, request: HttpStreamRequest
       timeout: stallTimeoutMs,
       signal,
     });
+    if (request.isTerse) outgoing.removeHeader('connection');
     let response: IncomingMessage | undefined;
     let hasStalled = false;
     outgoing.on('response', (incoming) => resolve((response = incoming)));

@@ -22,6 +22,8 @@ export interface NetworkOptions {
    */
   readonly authorities?: () => Promise<string | undefined>;
   readonly clock?: Clock;
+  /** How long a connection stays in its pool unused. Default: 90 seconds. */
+  readonly idleMs?: number;
 }
 
 export const DEFAULT_STALL_TIMEOUT_MS = 60_000;
@@ -64,6 +66,11 @@ export class Network {
     this.throttle = new Throttle(options.clock ?? systemClock);
   }
 
+  /** A network with the same proxies and CAs, which shares no connection with this one. */
+  withOwnPools(idleMs: number): Network {
+    return new Network({ ...this.#options, idleMs });
+  }
+
   /** Returns the options that send an HTTP request to this URL, directly or through a proxy. */
   async route(url: URL, stall: StallOptions): Promise<RequestOptions> {
     const pools = await this.#currentPools();
@@ -99,12 +106,13 @@ export class Network {
     const secureContext = authorities
       ? tls.createSecureContext({ ca: [...tls.rootCertificates, authorities], allowPartialTrustChain: true })
       : undefined;
+    const pool = { ...POOL, timeout: this.#options.idleMs ?? POOL.timeout };
     return (this.#pools = {
       authorities,
       secureContext,
-      plain: new http.Agent(POOL),
-      secure: new https.Agent({ ...POOL, secureContext }),
-      tunnelled: new TunnelAgent({ ...POOL, secureContext }),
+      plain: new http.Agent(pool),
+      secure: new https.Agent({ ...pool, secureContext }),
+      tunnelled: new TunnelAgent({ ...pool, secureContext }),
     });
   }
 }

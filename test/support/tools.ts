@@ -15,6 +15,7 @@ const PACKAGES = {
   helm: { conda: 'kubernetes-helm' },
   ip: { debian: 'iproute2' },
   kustomize: { conda: 'kustomize' },
+  nginx: { conda: 'nginx' },
   'prometheus-alertmanager': { debian: 'prometheus-alertmanager' },
   promtool: { conda: 'prometheus', debian: 'prometheus' },
   'redis-server': { conda: 'redis-server', debian: 'redis-server' },

@@ -3,7 +3,7 @@ import type { ClusterTips } from '../../gateway/service.js';
 import { Trigger } from '../../runtime/trigger.js';
 import type { AgentOptions } from '../options.js';
 import { HoldLimit } from './hold-limit.js';
-import type { GatewayLink, GatewayPoll } from './link.js';
+import type { GatewayLink, GatewayPoll } from '../../git/gateway-link.js';
 import { timedPoll } from './timed-poll.js';
 import { pollTiming, retryDelayMs } from './timing.js';
 import { sameTips } from './tips.js';

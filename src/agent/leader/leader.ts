@@ -8,7 +8,7 @@ import { CommitAcceptor } from '../desired/commit-acceptor.js';
 import type { WorkFeed, WorkRefusal } from '../desired/work-feed.js';
 import { describeBlockage } from '../fallback/blockage.js';
 import { FallbackRecords } from '../fallback/fallback-records.js';
-import type { GatewayPoll } from '../gateway/link.js';
+import type { GatewayPoll } from '../../git/gateway-link.js';
 import { refsOf } from '../gateway/tips.js';
 import { type GatewayAnswer, GatewayWatch } from '../gateway/watch.js';
 import { Inventory } from '../inventory.js';

@@ -8,7 +8,7 @@ import { Trigger } from '../../runtime/trigger.js';
 import { VERSION } from '../../runtime/version.js';
 import { CauseFinder } from '../causes/finder.js';
 import type { CommitAcceptor } from '../desired/commit-acceptor.js';
-import type { GatewayPoll } from '../gateway/link.js';
+import type { GatewayPoll } from '../../git/gateway-link.js';
 import { isOutage } from '../gateway/timing.js';
 import { WaitingJobs } from '../gateway/waiting-jobs.js';
 import type { Inventory } from '../inventory.js';

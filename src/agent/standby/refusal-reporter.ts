@@ -9,7 +9,7 @@ import { readReport } from '../../state/status-branch.js';
 import { distrust } from '../../state/trust.js';
 import type { WorkRefusal } from '../desired/work-feed.js';
 import { FallbackRecords } from '../fallback/fallback-records.js';
-import type { AgentRemote } from '../gateway/link.js';
+import type { Remote } from '../../git/remote.js';
 import { PushedShares } from '../handlers/jobs/pushed-shares.js';
 import { Inventory } from '../inventory.js';
 import { discoverCluster } from '../live/discovery.js';
@@ -46,7 +46,7 @@ export class RefusalReporter {
   constructor(private readonly options: AgentOptions) {
     const { remote, cluster } = options;
     // The publisher repeats a push on top of any newer tip, which here may be a working agent's report.
-    const guarded: AgentRemote = {
+    const guarded: Remote = {
       url: remote.url,
       get gateway() {
         return remote.gateway;

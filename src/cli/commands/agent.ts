@@ -3,6 +3,7 @@ import { Agent } from '../../agent/agent.js';
 import { unsealing } from '../../agent/apply/unseal.js';
 import { openStateDir } from '../../agent/desired/local-state.js';
 import { dryRun, formatChanges } from '../../agent/dry-run/dry-run.js';
+import { openAgentRemote } from '../../agent/gateway/open.js';
 import { countEvents, describeAgent } from '../../agent/metrics.js';
 import type { AgentOptions } from '../../agent/options.js';
 import { EventRecorder } from '../../agent/report/event-recorder.js';
@@ -10,19 +11,23 @@ import type { AgentEvent } from '../../agent/report/events.js';
 import { reportCapabilities } from '../../agent/report/first-report.js';
 import { startResyncTimer } from '../../agent/resync-timer.js';
 import { agentWebhook } from '../../agent/webhook.js';
+import type { RepoFlags } from '../../fleet/credentials/flags.js';
+import { remoteWithFallback } from '../../fleet/credentials/last-working.js';
 import type { Remote } from '../../git/remote.js';
 import { connect } from '../../kube/client.js';
 import { systemClock } from '../../runtime/clock.js';
 import type { Logger } from '../../runtime/logger.js';
 import { Trigger } from '../../runtime/trigger.js';
+import type { CommitKeys } from '../../state/trust.js';
 import { type CommitterFlags, committerFrom } from '../committer-flags.js';
 import { type KeyFlags, keysFrom } from '../key-files.js';
 import { logFailure } from '../log-failure.js';
 import { Monitoring, metered } from '../monitoring.js';
 import { type WebhookFlags, webhookSecretFrom } from '../webhook-flags.js';
 
-export interface AgentCommandOptions extends KeyFlags, CommitterFlags, WebhookFlags {
+export interface AgentCommandOptions extends CommitterFlags, WebhookFlags {
   readonly remote: Remote;
+  readonly keys?: CommitKeys;
   readonly credentialProblem?: AgentOptions['credentialProblem'];
   readonly cluster: string;
   readonly kubeconfig?: string;
@@ -40,6 +45,20 @@ export interface AgentCommandOptions extends KeyFlags, CommitterFlags, WebhookFl
   readonly signal: AbortSignal;
 }
 
+/** Reads the keys and opens `--repo`, which needs the signing key if it turns out to be a gateway. */
+export function openRepo(
+  flags: RepoFlags & KeyFlags & { readonly cluster: string },
+  parent: Logger,
+): Pick<AgentCommandOptions, 'remote' | 'credentialProblem' | 'keys'> {
+  const { cluster } = flags;
+  const logger = parent.child({ cluster });
+  const keys = keysFrom(flags, 'agent', logger);
+  const { remote, problem } = remoteWithFallback(flags, logger, (url, options) =>
+    openAgentRemote(url, { ...options, cluster, signing: keys.signing }),
+  );
+  return { remote, credentialProblem: problem, keys };
+}
+
 /** Runs the agent, and returns the exit code. */
 export async function agentCommand(command: AgentCommandOptions): Promise<number> {
   const { cluster, namespace, intervalMs, adoptFleet, stateDir, signal } = command;
@@ -47,7 +66,7 @@ export async function agentCommand(command: AgentCommandOptions): Promise<number
   const clock = systemClock;
   const monitoring = await Monitoring.from(command, 'agent', clock);
   const remote = metered(command.remote, monitoring);
-  const keys = { ...keysFrom(command, 'agent', logger), committer: committerFrom(command) };
+  const keys = { ...command.keys, committer: committerFrom(command) };
   const secret = monitoring && (await webhookSecretFrom(command));
   let kube, recorder, server;
   try {

@@ -6,6 +6,7 @@ import type { HubFlags } from '../commands/hub.js';
 import { type CommitterFlags, committerFlags } from '../committer-flags.js';
 import { type LoopFlags, flag, loopFlags, parseClusterName, repoFlags } from '../flags.js';
 import { forgeFlags } from '../forge-flags.js';
+import type { KeyFlags } from '../key-files.js';
 import { type WebhookFlags, listenFlags } from '../webhook-flags.js';
 import { define, exitWith } from './define.js';
 
@@ -13,18 +14,10 @@ type AgentFlags = RepoFlags &
   LoopFlags &
   CommitterFlags &
   WebhookFlags &
+  Pick<KeyFlags, 'signingKey' | 'hubKeys'> &
   Pick<
     AgentCommandOptions,
-    | 'cluster'
-    | 'kubeconfig'
-    | 'context'
-    | 'stateDir'
-    | 'dryRun'
-    | 'listen'
-    | 'adoptFleet'
-    | 'ageKeyFile'
-    | 'signingKey'
-    | 'hubKeys'
+    'cluster' | 'kubeconfig' | 'context' | 'stateDir' | 'dryRun' | 'listen' | 'adoptFleet' | 'ageKeyFile'
   > & {
     systemNamespace: string;
   };
@@ -98,19 +91,16 @@ export function defineDaemons(program: Command): void {
   }).action(async (flags: AgentFlags) => {
     // Limit heap growth before the agent's modules are imported, because importing them would already grow the heap.
     if (!flags.once) (await import('../../runtime/small-heap.js')).keepHeapSmall();
-    const { remoteWithFallback } = await import('../../fleet/credentials/last-working.js');
     const signal = stopSignal();
-    const [{ agentCommand }, { createLogger }] = await Promise.all([
+    const [{ agentCommand, openRepo }, { createLogger }] = await Promise.all([
       import('../commands/agent.js'),
       import('../../runtime/logger.js'),
     ]);
     const logger = createLogger('agent', flags.logLevel);
-    const { remote, problem } = remoteWithFallback(flags, logger.child({ cluster: flags.cluster }));
     exitWith(
       await agentCommand({
         ...flags,
-        remote,
-        credentialProblem: problem,
+        ...openRepo(flags, logger),
         namespace: flags.systemNamespace,
         intervalMs: flags.interval,
         logger,

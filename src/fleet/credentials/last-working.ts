@@ -1,10 +1,13 @@
+import { ensure } from '../../base/collections.js';
 import { sameJson } from '../../base/json.js';
 import { GitError } from '../../git/errors.js';
+import type { GatewayLink } from '../../git/gateway-link.js';
+import type { openRemote } from '../../git/open.js';
 import type { Remote } from '../../git/remote.js';
 import type { Logger } from '../../runtime/logger.js';
 import { readSetting } from './file.js';
 import type { RepoFlags } from './flags.js';
-import { remotesFrom } from './remotes.js';
+import { type Remotes, remotesFrom } from './remotes.js';
 
 /** Files that git has refused are tried again this seldom, since hosts lock an account after many failed logins. */
 const RETRY_MS = 60_000;
@@ -23,25 +26,52 @@ export interface RemoteWithFallback {
  * wrong, the agent could never fetch its revert. So a request that fails after the files have changed is sent again
  * with the contents that last worked.
  */
-export function remoteWithFallback(flags: RepoFlags, logger: Logger): RemoteWithFallback {
+export function remoteWithFallback(flags: RepoFlags, logger: Logger, openOne?: typeof openRemote): RemoteWithFallback {
   const paths = new Set<string>();
-  const current = remotesFrom(flags, process.env, (file, what) => (paths.add(file), readSetting(file, what))).main;
+  const current = remotesFrom(flags, process.env, (file, what) => (paths.add(file), readSetting(file, what)), openOne);
   const readAll = (): Contents => Object.fromEntries([...paths].map((file) => [file, textOf(file)]));
-  const open = (contents: Contents): Remote =>
-    remotesFrom(flags, process.env, (file, what) => contents[file] ?? readSetting(file, what)).main;
+  const opened = new Map<Remote, RemoteWithFallback>();
+  const withFallback = (pick: (remotes: Remotes) => Remote): Remote => {
+    const open = (contents: Contents): Remote =>
+      pick(remotesFrom(flags, process.env, (file, what) => contents[file] ?? readSetting(file, what), openOne));
+    const remote = pick(current);
+    return ensure(opened, remote, () => fallingBack({ current: remote, readAll, open, logger })).remote;
+  };
+  return {
+    remote: Object.assign(
+      withFallback(({ main }) => main),
+      { open: (url: string) => withFallback((remotes) => remotes.open(url)) },
+    ),
+    problem: () => [...opened.values()].map(({ problem }) => problem()).find(Boolean),
+  };
+}
 
+function fallingBack(parts: FallbackParts): RemoteWithFallback {
+  const { current } = parts;
   // A new credential may be able to read, but not to push.
-  const parts = { current, readAll, open, logger };
   const [reads, pushes] = [new Fallback(parts), new Fallback(parts)];
+  const gateway: GatewayLink = {
+    poll: (request, signal) => reads.send(async (remote) => (await linkOf(remote, signal)).poll(request, signal)),
+  };
   return {
     remote: {
       url: current.url,
+      get gateway() {
+        return current.gateway && gateway;
+      },
       listRefs: (...args) => reads.send((remote) => remote.listRefs(...args)),
       fetch: (...args) => reads.send((remote) => remote.fetch(...args)),
       push: (...args) => pushes.send((remote) => remote.push(...args)),
     },
     problem: () => reads.problem ?? pushes.problem,
   };
+}
+
+/** A remote that has just been opened needs a request to learn that it is a gateway. */
+async function linkOf(remote: Remote, signal: AbortSignal): Promise<GatewayLink> {
+  if (!remote.gateway) await remote.listRefs(['HEAD'], signal);
+  if (!remote.gateway) throw new GitError('Protocol', `${remote.url} is no longer a gateway. Restart the agent.`);
+  return remote.gateway;
 }
 
 function textOf(file: string): string | undefined {

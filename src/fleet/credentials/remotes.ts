@@ -25,12 +25,12 @@ export function remoteFrom(flags: RepoFlags): Remote {
   return remotesFrom(flags).main;
 }
 
-export function remotesFrom(flags: RepoFlags, env = process.env, read?: ReadSetting): Remotes {
+export function remotesFrom(flags: RepoFlags, env = process.env, read?: ReadSetting, openOne = openRemote): Remotes {
   const location = asUsage('--repo: ', () => parseLocation(flags.repo));
   const credentials = new CredentialResolver(flags, location, env, read);
   // If --repo contains a password, CredentialResolver has stored it and supplies it for each request. So open the URL
   // without the password.
-  const main = openRemote(
+  const main = openOne(
     location.kind === 'http' && location.password ? location.url : flags.repo,
     credentials.remoteOptions,
   );
@@ -38,7 +38,7 @@ export function remotesFrom(flags: RepoFlags, env = process.env, read?: ReadSett
   const open = (url: string): Remote => {
     const named = namedBySource(url, location);
     const key = named.kind === 'local' ? named.path : named.url;
-    const remote = opened.get(key) ?? openRemote(named.kind === 'local' ? named.path : url, credentials.remoteOptions);
+    const remote = opened.get(key) ?? openOne(named.kind === 'local' ? named.path : url, credentials.remoteOptions);
     opened.set(key, remote);
     return remote;
   };

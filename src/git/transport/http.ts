@@ -118,7 +118,10 @@ export class HttpTransport implements GitTransport {
         signal,
       }).catch(rethrowAsGitError);
       const { location } = response.headers;
-      if (response.status === 401) login?.refused?.();
+      if (response.status === 401) {
+        login?.refused?.();
+        this.#options.onUnauthorized?.(response.headers['www-authenticate']);
+      }
       if (!REDIRECTS.includes(response.status) || !location) {
         return { ...response, base, moved: base.url !== this.#location.url, authenticated: login !== undefined };
       }
