@@ -1,5 +1,6 @@
 import { countEvents, describeAgent } from '../../../src/agent/metrics.js';
 import { Monitoring } from '../../../src/cli/monitoring.js';
+import { gatewayServerMetrics } from '../../../src/gateway/http/metrics.js';
 import { HubMonitor } from '../../../src/hub/metrics.js';
 import { notificationMetrics } from '../../../src/notify/metrics.js';
 import { systemClock } from '../../../src/runtime/clock.js';
@@ -11,6 +12,7 @@ async function metricsOf(role: 'hub' | 'agent') {
   if (role === 'hub') {
     new HubMonitor(undefined, monitoring, systemClock);
     notificationMetrics(monitoring.metrics, undefined);
+    gatewayServerMetrics(monitoring.metrics, undefined);
   } else {
     countEvents(monitoring.metrics);
     describeAgent(monitoring.metrics, undefined, systemClock);
