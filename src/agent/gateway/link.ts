@@ -1,7 +1,19 @@
+import { GitError } from '../../git/errors.js';
 import type { Remote } from '../../git/remote.js';
 
 export type { GatewayLink, GatewayPoll } from '../../git/gateway-link.js';
 export type AgentRemote = Remote;
+
+/** A failure of a repository that has never answered this agent, which has a signing key for it and no git credential. */
+export class PossibleGatewayError extends GitError {
+  constructor({ reason, message, cause }: GitError) {
+    super(
+      reason,
+      `${message} If this is a gateway, check that the hub is running.`,
+      cause === undefined ? {} : { cause },
+    );
+  }
+}
 
 /** The `cause` of a GitError, if the gateway or a proxy has said when to try again. */
 export class RetryAfter extends Error {

@@ -1,8 +1,11 @@
 import type { SigningKey } from '../../crypto/ssh-keys.js';
 import { isGatewayChallenge } from '../../gateway/protocol/challenge.js';
+import { GitError } from '../../git/errors.js';
+import { parseLocation } from '../../git/location.js';
 import { openRemote } from '../../git/open.js';
 import type { Remote, RemoteOptions } from '../../git/remote.js';
 import { Network } from '../../net/network.js';
+import { PossibleGatewayError } from './link.js';
 
 export interface AgentRemoteOptions extends RemoteOptions {
   readonly cluster: string;
@@ -22,15 +25,24 @@ export function openAgentRemote(location: string, given: AgentRemoteOptions): Re
   const onUnauthorized = (header: string | undefined): void => {
     if (isGatewayChallenge(header)) challenge = header;
   };
-  const host = openRemote(location, { ...given, network, onUnauthorized });
+  const parsed = parseLocation(location);
+  let mayBeGateway = signing !== undefined && parsed.kind === 'http' && !parsed.username && !parsed.password;
+  const token: RemoteOptions['token'] = async (...args) => {
+    const login = await given.token?.(...args);
+    mayBeGateway &&= !login;
+    return login;
+  };
+  const host = openRemote(location, { ...given, network, token, onUnauthorized });
   const { url } = host;
 
   const send = async <Result>(request: (remote: Remote) => Promise<Result>): Promise<Result> => {
     if (gateway) return request(gateway);
     try {
-      return await request(host);
+      const result = await request(host);
+      mayBeGateway = false;
+      return result;
     } catch (error) {
-      if (challenge === undefined) throw error;
+      if (challenge === undefined) throw mayBeGateway && isUnanswered(error) ? new PossibleGatewayError(error) : error;
     }
     opening ??= import('./client/remote.js').then(({ openGateway }) =>
       openGateway({ url, cluster, signing, network, challenge }),
@@ -46,4 +58,9 @@ export function openAgentRemote(location: string, given: AgentRemoteOptions): Re
     fetch: (...args) => send((remote) => remote.fetch(...args)),
     push: (...args) => send((remote) => remote.push(...args)),
   };
+}
+
+/** An Ingress answers 404 or 503 for a Service that has no pod. */
+function isUnanswered(error: unknown): error is GitError {
+  return error instanceof GitError && (error.reason === 'Unreachable' || error.reason === 'NotFound');
 }

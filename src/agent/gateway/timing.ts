@@ -3,14 +3,14 @@
 import { GitError } from '../../git/errors.js';
 import { backoff, jitter } from '../../runtime/backoff.js';
 import type { Clock } from '../../runtime/clock.js';
-import { RetryAfter } from './link.js';
+import { PossibleGatewayError, RetryAfter } from './link.js';
 
 /** Many load balancers give up on a response after 30 s, so even a longer period has a poll this often. */
 export const LONGEST_POLL_MS = 25_000;
 
 const FIRST_RETRY_MS = 250;
-/** A refused key needs a person, and each attempt costs the hub a sign-in. */
-const REFUSED_RETRY_MS = 20_000;
+/** For a refused key, which needs a person, and for a URL that is not known to be a gateway yet. */
+const SLOW_RETRY_MS = 20_000;
 /** So that one wrong header, or a maintenance page, cannot keep a site away for long once the hub is back. */
 const LONGEST_RETRY_AFTER = { periods: 3, ms: 55_000 };
 
@@ -37,7 +37,8 @@ export function pollTiming(periodMs: number): PollTiming {
 /** The wait after some failures in a row. It stays under one period, however long the outage, unless the server asks. */
 export function retryDelayMs(failures: number, error: unknown, periodMs: number, clock: Pick<Clock, 'random'>): number {
   const { reason, cause } = error instanceof GitError ? error : { reason: undefined, cause: undefined };
-  const longestMs = reason === 'Unauthorized' ? REFUSED_RETRY_MS : pollTiming(periodMs).spareMs;
+  const isSlow = reason === 'Unauthorized' || error instanceof PossibleGatewayError;
+  const longestMs = isSlow ? SLOW_RETRY_MS : pollTiming(periodMs).spareMs;
   const ownMs = jitter(backoff(failures, FIRST_RETRY_MS, longestMs), clock);
   if (!(cause instanceof RetryAfter)) return ownMs;
   const mostMs = Math.min(LONGEST_RETRY_AFTER.periods * periodMs, LONGEST_RETRY_AFTER.ms);

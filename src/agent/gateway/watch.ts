@@ -4,6 +4,7 @@ import { Trigger } from '../../runtime/trigger.js';
 import type { AgentOptions } from '../options.js';
 import { HoldLimit } from './hold-limit.js';
 import type { GatewayLink, GatewayPoll } from '../../git/gateway-link.js';
+import { PossibleGatewayError } from './link.js';
 import { timedPoll } from './timed-poll.js';
 import { pollTiming, retryDelayMs } from './timing.js';
 import { sameTips } from './tips.js';
@@ -84,7 +85,9 @@ export class GatewayWatch {
   /** For the other requests to the gateway: how long to wait after a failure. Undefined without a gateway. */
   readonly retryMs = (failures: number, error: unknown): number | undefined => {
     const { remote, clock } = this.parts.options;
-    return remote.gateway && retryDelayMs(failures, error, this.parts.periodMs(), clock);
+    // An agent that starts while the hub is down must not be in a git host's long backoff when it returns.
+    const mayBeGateway = remote.gateway !== undefined || error instanceof PossibleGatewayError;
+    return mayBeGateway ? retryDelayMs(failures, error, this.parts.periodMs(), clock) : undefined;
   };
 
   async #run(signal: AbortSignal): Promise<void> {

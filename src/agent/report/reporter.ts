@@ -1,6 +1,6 @@
 import { ALL_AGENT_FEATURES } from '../../api/protocol/agent-features.js';
 import { blockageCondition } from '../../api/protocol/blockage.js';
-import type { HeartbeatSettings } from '../../api/protocol/heartbeat-period.js';
+import { GATEWAY_HEARTBEAT_SECONDS, type HeartbeatSettings } from '../../api/protocol/heartbeat-period.js';
 import type { Report, WorkReports } from '../../api/protocol/report.js';
 import type { ClusterTips } from '../../gateway/service.js';
 import type { KubeApi } from '../../kube/api.js';
@@ -37,6 +37,7 @@ const GATEWAY_IDLE_MS = 60_000;
 const ONCE_LOOKUP_MS = 5000;
 /** Used until a work commit brings the hub's settings. */
 const DEFAULT_HEARTBEAT: HeartbeatSettings = { heartbeatSeconds: 60 };
+const DEFAULT_GATEWAY_HEARTBEAT: HeartbeatSettings = { heartbeatSeconds: GATEWAY_HEARTBEAT_SECONDS };
 
 interface StatusReporterParts {
   readonly kube: KubeApi;
@@ -77,7 +78,8 @@ export class StatusReporter {
   }
 
   get heartbeatSettings(): HeartbeatSettings {
-    return this.parts.commits.enforced?.settings ?? DEFAULT_HEARTBEAT;
+    const { commits, options } = this.parts;
+    return commits.enforced?.settings ?? (options.remote.gateway ? DEFAULT_GATEWAY_HEARTBEAT : DEFAULT_HEARTBEAT);
   }
 
   /** How long the report loop pauses after it has pushed a report. */

@@ -1,3 +1,4 @@
+import { GATEWAY_HEARTBEAT_SECONDS } from '../../api/protocol/heartbeat-period.js';
 import type { WorkStamp } from '../../api/protocol/work.js';
 import { sameJson } from '../../base/json.js';
 import type { ClusterTips } from '../../gateway/service.js';
@@ -60,7 +61,8 @@ export class Candidate {
   #refusedFor(refusal: WorkRefusal | undefined): RefusedTip | undefined {
     const refs = this.#refs;
     if (!refusal || !refs) return undefined;
-    const heartbeatSeconds = this.feed.lastSettings?.heartbeatSeconds ?? DEFAULT_HEARTBEAT_SECONDS;
+    const assumedSeconds = this.options.remote.gateway ? GATEWAY_HEARTBEAT_SECONDS : DEFAULT_HEARTBEAT_SECONDS;
+    const heartbeatSeconds = this.feed.lastSettings?.heartbeatSeconds ?? assumedSeconds;
     return { refusal, refs, accepted: this.#accepted?.stamp, heartbeatSeconds };
   }
 

@@ -1,4 +1,5 @@
 import { messageOf } from '../../api/diagnostics.js';
+import { GATEWAY_HEARTBEAT_SECONDS } from '../../api/protocol/heartbeat-period.js';
 import { GitError } from '../../git/errors.js';
 import { poll } from '../../runtime/poll.js';
 import { Trigger } from '../../runtime/trigger.js';
@@ -17,8 +18,6 @@ import type { StartupCheck } from './startup-check.js';
 const DEFERENCE_RENEWALS = 2.5;
 /** Beside a leader, a standby that has passed its check polls git only once in this many intervals. */
 const IDLE_INTERVALS = 6;
-/** Until a work commit brings the hub's settings, a standby times its requests to a gateway by this period. */
-const ASSUMED_HEARTBEAT_SECONDS = 8;
 
 export interface StandbyParts {
   readonly options: AgentOptions;
@@ -55,7 +54,7 @@ export class Standby {
     this.#tryNow = new Trigger(options.clock);
     this.#watch = new GatewayWatch({
       options,
-      periodMs: () => (feed.lastSettings?.heartbeatSeconds ?? ASSUMED_HEARTBEAT_SECONDS) * 1000,
+      periodMs: () => (feed.lastSettings?.heartbeatSeconds ?? GATEWAY_HEARTBEAT_SECONDS) * 1000,
       onAnswer: ({ isBack, hasNewWork }) => {
         if (isBack || hasNewWork) this.#pollNow.fire();
       },

@@ -1,4 +1,6 @@
 const SHORTEST_SECONDS = 10;
+/** Heartbeats to the gateway cost the git host nothing, so their period is the same at any fleet size. */
+export const GATEWAY_HEARTBEAT_SECONDS = 8;
 
 /**
  * How often an agent pushes a heartbeat, and whether it "takes turns": delays each report until its own time slot, so

@@ -7,7 +7,12 @@ import {
   defaultPushesPerMinute,
   stateRepoOf,
 } from '../../api/protocol/cluster-access.js';
-import { type HeartbeatSettings, chosenHeartbeat, derivedHeartbeat } from '../../api/protocol/heartbeat-period.js';
+import {
+  GATEWAY_HEARTBEAT_SECONDS,
+  type HeartbeatSettings,
+  chosenHeartbeat,
+  derivedHeartbeat,
+} from '../../api/protocol/heartbeat-period.js';
 import type { Report } from '../../api/protocol/report.js';
 import { comparePositions } from '../../api/protocol/work.js';
 import type { Cluster } from '../../api/source/cluster.js';
@@ -19,9 +24,6 @@ import type { Grants } from '../model/requests.js';
 
 /** A cluster is silent once it has missed this many heartbeats in a row. */
 export const MISSED_HEARTBEATS = 4;
-
-/** Heartbeats to the gateway cost the git host nothing, so their period is the same at any fleet size. */
-const GATEWAY_HEARTBEAT_SECONDS = 8;
 
 /** What the hub has seen of a cluster's heartbeats. */
 export interface HeartbeatState {

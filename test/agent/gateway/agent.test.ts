@@ -6,7 +6,10 @@ import { readCommitOrder } from '../../../src/state/serial.js';
 import { clock } from '../timer-clock.js';
 import { JOB, WEB, aJob, hang, pass, settledGateway, unreachable, virtualGateway, web } from './virtual-gateway.js';
 
-const fail = (error = unreachable()) => () => Promise.reject(error);
+const fail =
+  (error = unreachable()) =>
+  () =>
+    Promise.reject(error);
 const count = (names: string[], name: string) => names.filter((each) => each === name).length;
 const imageIn = (cluster) => cluster.get(WEB).spec.template.spec.containers[0].image;
 
@@ -103,7 +106,9 @@ describe('heartbeats', () => {
     const kubeOf = (name) =>
       new Proxy(rig.cluster.api(name), {
         get: (api, member) =>
-          isDown && typeof api[member] === 'function' ? fail(new KubeError(503, 'ServiceUnavailable', 'down')) : api[member],
+          isDown && typeof api[member] === 'function'
+            ? fail(new KubeError(503, 'ServiceUnavailable', 'down'))
+            : api[member],
       });
     rig.start('first', { kube: kubeOf('first') });
     await pass(5);

@@ -18,7 +18,8 @@ import { workBranchIn } from '../work-branch.js';
 export const WEB = 'apps/Deployment/default/web';
 export const JOB = 'batch/Job/default/j';
 export const pass = (seconds: number) => vi.advanceTimersByTimeAsync(seconds * 1000);
-export const unreachable = (message = 'HTTP 503.', cause = undefined) => new GitError('Unreachable', message, { cause });
+export const unreachable = (message = 'HTTP 503.', cause = undefined) =>
+  new GitError('Unreachable', message, { cause });
 /** Never answers, as on a connection that a NAT has dropped. */
 export const hang = (signal: AbortSignal) =>
   new Promise<never>((_, reject) => signal.addEventListener('abort', () => reject(signal.reason)));
@@ -29,7 +30,10 @@ const metadata = { namespace: 'default' };
 export const web = (version = 1) => workOf(deployment('web', 1, { image: `web:${version}`, metadata }));
 export const aJob = (spec = {}) => {
   const manifest = job('j', { metadata });
-  return workOf({ ...manifest, spec: { ...manifest.spec, ...spec } }, { id: `${'0'.repeat(20)}-0`, job: 'j', phase: 'Open' });
+  return workOf(
+    { ...manifest, spec: { ...manifest.spec, ...spec } },
+    { id: `${'0'.repeat(20)}-0`, job: 'j', phase: 'Open' },
+  );
 };
 
 export function virtualGateway(heartbeatSeconds = 8) {
