@@ -244,8 +244,12 @@ export const DIAGNOSTIC_CODES = {
   LedgerUnreadable:
     'The next ledger could not be read back and was not pushed, so revert the last change or make the source smaller.',
   LeftoverRef: 'The git host refused to delete a ref of a cluster that has left, so delete the ref by hand.',
+  PushBudgetSpent:
+    'A decision has waited over 30 s for a push, so raise `Fleet.spec.pushesPerMinute` if the git host takes more.',
   PushRefused: "The git host refused a push by the hub, so check the hub's write access and the host's branch rules.",
   PushStalled: 'A state repository does not answer a push and its clusters get no changes, so check that git host.',
+  ReportRefused:
+    "The git host refuses one cluster's report, so remove the cause from that cluster or allow it on the host.",
   PushesFailing:
     "A state repository takes no pushes and failover is paused for its clusters, so check that git host and the hub's write access.",
   ReplayedCommit:

@@ -1,5 +1,6 @@
 import { errorAt } from '../api/diagnostics.js';
 import type { Ledger, SourcePin } from '../api/ledger/ledger.js';
+import type { ClusterAccess } from '../api/protocol/cluster-access.js';
 import type { Source } from '../api/source/source.js';
 import type { ObjectStore } from '../git/object-store.js';
 import type { Oid } from '../git/objects/codec.js';
@@ -8,13 +9,17 @@ import type { Clock } from '../runtime/clock.js';
 import {
   HEARTBEAT_REFS,
   LEDGER_REF,
+  STATE_REF,
   STATUS_REFS,
   clusterOfRef,
   heartbeatRef,
   refsByCluster,
   statusRef,
+  workRef,
+  WORK_REFS,
 } from '../state/refs.js';
 import type { Decrypter } from '../source/build/workspace.js';
+import type { ClusterCommits } from '../state/state-branch.js';
 import { signingStore } from '../state/trust.js';
 import { AccessTable } from './access-table.js';
 import type { FleetState } from './fleet-state.js';
@@ -25,6 +30,7 @@ import { ReplayGuard } from './replays.js';
 import { ReportVerifier } from './report-verifier.js';
 import { RoutedRemote } from './routed-remote.js';
 import { SourceCache, type SourceReadResult } from './source-cache.js';
+import { type StateBranch, StateBranchReader } from './state-branch-reader.js';
 
 interface FleetReaderOptions extends LedgerTrust {
   /** How long a read waits for a state repository before it counts that repository as down. Default: no limit. */
@@ -34,6 +40,8 @@ interface FleetReaderOptions extends LedgerTrust {
   readonly readsFormerMembers?: boolean;
   /** Decrypts the Charts' values files. Only the hub has one. */
   readonly decrypter?: Decrypter;
+  /** Gives the gateway's tips in place of the branch's, and puts their commits in the store. Only the hub has one. */
+  readonly gatewayTips?: (listed: StateBranch) => ReadonlyMap<string, Pick<ClusterCommits, 'work' | 'status'>>;
 }
 
 /** Reads a fleet from git: ledger, reports, heartbeats and sources. Repeated reads fetch and parse only what changed. */
@@ -47,6 +55,10 @@ export class FleetReader {
   readonly #ledgers: LedgerReader;
   readonly #verifier: ReportVerifier;
   readonly #replays: ReplayGuard;
+  readonly #states: StateBranchReader;
+  /** The last listing, with this process's later pushes to the ledger and to `gitmada/state`. */
+  #listing?: Map<string, Oid>;
+  #unpinTips?: () => void;
   #lastRefs: ReadonlyMap<string, Oid> = new Map();
 
   constructor(
@@ -61,6 +73,7 @@ export class FleetReader {
     this.sources = new SourceCache(this.store, { chartAccess: remote.chartAccess, decrypter: options.decrypter });
     this.#verifier = new ReportVerifier(this.store);
     this.#replays = new ReplayGuard(this.store);
+    this.#states = new StateBranchReader(this.store, options.keys);
   }
 
   /** The commit of the last ledger that was read or cached. */
@@ -68,13 +81,35 @@ export class FleetReader {
     return this.#ledgers.last?.commit;
   }
 
-  /** `extraRefs` names more refs, or prefixes of refs, to list and fetch. */
-  async read(extraRefs: readonly string[] = [], signal?: AbortSignal): Promise<FleetState> {
-    let refs, stored;
+  /** The last ledger that was read or cached. */
+  get ledger(): Ledger | undefined {
+    return this.#ledgers.last?.ledger;
+  }
+
+  /** `gitmada/state`, as last read or cached. It has every stored cluster, whether or not that is on the gateway. */
+  get stateBranch(): StateBranch {
+    return this.#states.last;
+  }
+
+  /** Each cluster's state repository and keys. The map is a new object whenever they change. */
+  get access(): ReadonlyMap<string, ClusterAccess> {
+    return this.#access.byCluster;
+  }
+
+  /**
+   * `extraRefs` names more refs, or prefixes of refs, to list and fetch. `reusesListing` skips the request, for a caller
+   * that only wants the gateway's new reports.
+   */
+  async read(extraRefs: readonly string[] = [], signal?: AbortSignal, reusesListing = false): Promise<FleetState> {
+    let refs, stored, isReused;
+    let reusable = reusesListing ? this.#listing : undefined;
+    if (reusable) this.#fetcher.reuse(reusable);
     // The ledger says which repository holds each cluster's refs, and which keys sign them. If the ledger just read
     // changes either, this listing is out of date, so list the refs again.
     do {
-      refs = this.#lastRefs = await this.#fetch(extraRefs, signal);
+      this.#listing = reusable ?? (await this.#fetch(extraRefs, signal));
+      [isReused, reusable] = [reusable !== undefined, undefined];
+      refs = this.#lastRefs = this.#withGatewayRefs(this.#listing, extraRefs);
       stored = this.#ledgers.read(refs.get(LEDGER_REF), this.#fetcher.unfetchable);
     } while (this.#updateAccess());
     const { ledger } = stored;
@@ -87,6 +122,8 @@ export class FleetReader {
     return {
       repo: this.remote.url,
       refs,
+      ...(isReused && { isReused }),
+      ...(this.stateBranch.stamp && { gatewayStamp: this.stateBranch.stamp }),
       ...stored,
       ...this.#replays.filter(pushes, { refs, ledger, now }),
       outages: new Map(this.remote.outages),
@@ -106,6 +143,13 @@ export class FleetReader {
   /** Caches a ledger that this process has just pushed, so that the next `read` need not parse it. */
   cacheLedger(commit: Oid, ledger: Ledger): void {
     this.#ledgers.cache(commit, ledger);
+    this.#listing?.set(LEDGER_REF, commit);
+  }
+
+  /** Like `cacheLedger`, for `gitmada/state`. */
+  cacheState(branch: StateBranch & { readonly commit: Oid }): void {
+    this.#states.cache(branch);
+    this.#listing?.set(STATE_REF, branch.commit);
   }
 
   /** The source in the folder `path` of a commit that `read` has fetched, with its Charts rendered for `fleet`. */
@@ -134,8 +178,23 @@ export class FleetReader {
       !ref.startsWith(HEARTBEAT_REFS) ||
       extraRefs.includes(HEARTBEAT_REFS) ||
       this.#access.byCluster.get(clusterOfRef(ref) ?? '')?.agentKeys !== undefined;
-    const names = [...new Set([LEDGER_REF, STATUS_REFS, HEARTBEAT_REFS, ...extraRefs])];
+    const names = [...new Set([LEDGER_REF, STATE_REF, STATUS_REFS, HEARTBEAT_REFS, ...extraRefs])];
     return this.#fetcher.update(names, isWanted, signal);
+  }
+
+  /** Adds the refs of the clusters that are on the gateway. Like any others, work refs must be asked for. */
+  #withGatewayRefs(listing: ReadonlyMap<string, Oid>, extraRefs: readonly string[]): Map<string, Oid> {
+    const branch = this.#states.read(listing.get(STATE_REF), this.#fetcher.unfetchable);
+    const added = new Map<string, Oid>();
+    for (const [cluster, { work, status }] of this.options.gatewayTips?.(branch) ?? branch.clusters) {
+      if (!this.remote.isOnGateway(cluster)) continue;
+      if (work && (extraRefs.includes(WORK_REFS) || extraRefs.includes(workRef(cluster))))
+        added.set(workRef(cluster), work);
+      if (status) added.set(statusRef(cluster), status);
+    }
+    this.#unpinTips?.();
+    this.#unpinTips = this.store.pin(added.values());
+    return new Map([...listing, ...added]);
   }
 
   /** Returns true if the refs must be read again: a cluster has moved repository, or its refs now have other signers. */

@@ -4,13 +4,19 @@ import type { Source } from '../api/source/source.js';
 import type { Oid } from '../git/objects/codec.js';
 import type { Interpreter } from '../kinds/interpreter.js';
 import type { StateError } from '../state/format.js';
+import type { StateStamp } from '../state/state-branch.js';
 import type { ObservedHeartbeat } from './report-verifier.js';
 
 /** The result of one read of the fleet's repositories: the refs, and their parsed contents. */
 export interface FleetState {
   /** The URL of the source repository. */
   readonly repo: string;
+  /** A cluster on the gateway has a work and a status ref here like any other, although the git host has neither. */
   readonly refs: ReadonlyMap<string, Oid>;
+  /** The git host was not asked. Only the gateway's reports, and this hub's own pushes, are newer than the last read. */
+  readonly isReused?: boolean;
+  /** The trailers of `gitmada/state`, which are the gateway's last sign of life. Absent unless a trusted hub wrote it. */
+  readonly gatewayStamp?: StateStamp;
   /** Absent before the hub's first decision, and when the ledger cannot be read (see `ledgerError`). */
   readonly ledger?: Ledger;
   readonly ledgerError?: StateError;

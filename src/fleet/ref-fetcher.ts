@@ -3,14 +3,16 @@ import { LIMITS, formatMib } from '../git/limits.js';
 import type { ObjectStore } from '../git/object-store.js';
 import type { Oid } from '../git/objects/codec.js';
 import { treeBytes } from '../git/objects/tree-size.js';
-import { LEDGER_REF, clusterOfRef } from '../state/refs.js';
+import { LEDGER_REF, STATE_REF, clusterOfRef } from '../state/refs.js';
 import { type RoutedRemote, isContentError } from './routed-remote.js';
 
 /**
- * The size limit for a request that fetches only the ledger. The ledger's storage format (version 1) sets no maximum
+ * The size limit for a request that fetches only the ledger, or only `gitmada/state`. The ledger's storage format (version 1) sets no maximum
  * size, so this is generous: the hub that wrote a ledger held all of it in memory, and the next hub presumably can too.
  */
 const STORED_LEDGER_BYTES = 8 * 2 ** 30;
+
+const isHubRef = (ref: string): boolean => ref === LEDGER_REF || ref === STATE_REF;
 
 type RefTip = readonly [ref: string, tip: Oid];
 
@@ -31,6 +33,12 @@ export class RefFetcher {
   /** Current tips that are too large or too malformed to fetch, with the reason. They are not requested again. */
   get unfetchable(): ReadonlyMap<Oid, GitError> {
     return this.#unfetchable;
+  }
+
+  /** In place of `update`: takes the last listing again, with the commits that this process has pushed since. */
+  reuse(refs: ReadonlyMap<string, Oid>): void {
+    for (const [ref, tip] of refs) if (isHubRef(ref)) this.#tips.set(ref, tip);
+    this.#prune([]);
   }
 
   /** Lists the refs under `names`, and fetches the wanted ones that have moved. Returns every listed ref. */
@@ -79,7 +87,7 @@ export class RefFetcher {
    */
   #isOversizedSource(ref: string, tip: Oid): boolean {
     const { store } = this;
-    if (ref === LEDGER_REF || clusterOfRef(ref) !== undefined || !store.hasWholeCommit(tip)) return false;
+    if (isHubRef(ref) || clusterOfRef(ref) !== undefined || !store.hasWholeCommit(tip)) return false;
     return treeBytes(store, store.readCommit(tip).tree, LIMITS.unpackedBytes) > LIMITS.unpackedBytes;
   }
 
@@ -89,13 +97,13 @@ export class RefFetcher {
     const [first, second] = wanted;
     try {
       const wants = wanted.map(([, tip]) => tip);
-      if (first?.[0] === LEDGER_REF && !second)
+      if (first && isHubRef(first[0]) && !second)
         await this.remote.main.fetch(this.store, { wants, haves, maxBytes: STORED_LEDGER_BYTES }, signal);
       else await this.remote.fetch(this.store, { wants, haves }, signal);
     } catch (error) {
       if (!(error instanceof GitError) || !isContentError(error) || !first) throw error;
       if (second) return this.#fetchInTwoParts(wanted, haves, signal);
-      if (clusterOfRef(first[0]) === undefined && error.reason !== 'TooLarge') throw error;
+      if (clusterOfRef(first[0]) === undefined && first[0] !== STATE_REF && error.reason !== 'TooLarge') throw error;
       this.#unfetchable.set(first[1], error);
     }
   }

@@ -1,6 +1,7 @@
 // Anyone who can write to a state repository can push a cluster's old commits again, and their signatures are still
 // valid. Such a replay could make a dead cluster look alive, or a broken workload look healthy.
 import type { Ledger, Member } from '../api/ledger/ledger.js';
+import { GATEWAY_REPO } from '../api/protocol/cluster-access.js';
 import type { Report } from '../api/protocol/report.js';
 import { type LedgerPosition, comparePositions } from '../api/protocol/work.js';
 import { MISSED_HEARTBEATS } from '../decide/members/members.js';
@@ -80,7 +81,12 @@ export class ReplayGuard {
     // went back with it, which is not an attack, so forget the commits seen so far.
     if (ledger && this.#ledgerPosition && comparePositions(ledger, this.#ledgerPosition) < 0) this.#histories.clear();
     this.#ledgerPosition = ledger && { epoch: ledger.epoch, sequence: ledger.sequence };
-    const histories = [...(ledger?.members.values() ?? [])].map((member): MemberHistory => {
+    // On the gateway, only a cluster's own agent can move its status branch. That branch also goes back whenever the
+    // gateway drops a report that never landed, and no decision may then rest on that report.
+    const members = [...(ledger?.members.values() ?? [])].filter(
+      ({ stateRepo }) => /* mutant: gateway-replays */ stateRepo !== GATEWAY_REPO,
+    );
+    const histories = members.map((member): MemberHistory => {
       const known = this.#histories.get(member.name);
       return known?.member.membershipId === member.membershipId
         ? { ...known, member }

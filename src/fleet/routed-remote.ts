@@ -1,5 +1,6 @@
 import pMap from 'p-map';
 import { messageOf } from '../api/diagnostics.js';
+import { GATEWAY_REPO } from '../api/protocol/cluster-access.js';
 import { ensure, groupBy } from '../base/collections.js';
 import { GitError } from '../git/errors.js';
 import type { ObjectStore } from '../git/object-store.js';
@@ -67,7 +68,8 @@ export class RoutedRemote implements Omit<Remote, 'push'> {
         this.#recordOutage(url, error);
       }
     };
-    await pMap(new Set(this.#routes.values()), list, REPOSITORIES_AT_ONCE);
+    const urls = [...new Set(this.#routes.values())].filter((url) => url !== GATEWAY_REPO);
+    await pMap(urls, list, REPOSITORIES_AT_ONCE);
     return new Map([...this.#lastListings].flatMap(([url, refs]) => [...this.#routedTo(url, refs)]));
   }
 
@@ -92,10 +94,15 @@ export class RoutedRemote implements Omit<Remote, 'push'> {
     await pMap(wantsByUrl, fetchWants, REPOSITORIES_AT_ONCE);
   }
 
+  /** Such a cluster has no refs in any listing. FleetReader takes them from `gitmada/state`. */
+  isOnGateway(cluster: string): boolean {
+    return this.#routes.get(cluster) === GATEWAY_REPO;
+  }
+
   /** The repository that holds a cluster's refs. Throws if its URL cannot be opened; that cluster is in `outages` too. */
   repositoryOf(cluster: string): Remote {
     const url = this.#routes.get(cluster);
-    return url === undefined ? this.main : this.#open(url);
+    return url === undefined || url === GATEWAY_REPO ? this.main : this.#open(url);
   }
 
   async #listFrom(url: string, names: readonly string[], signal?: AbortSignal): Promise<Map<string, Oid>> {

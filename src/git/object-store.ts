@@ -112,6 +112,25 @@ export class ObjectStore {
       this.#put(oid, { type, data: data.length === data.buffer.byteLength ? data : copyOf(data) });
   }
 
+  /** Takes a commit and its files from another store, sharing their buffers. Does nothing if this store has them. */
+  adoptCommit(from: ObjectStore, commit: Oid): void {
+    if (this.hasWholeCommit(commit)) return;
+    const root = from.readCommit(commit).tree;
+    const isComplete = (tree: Oid | undefined): boolean => tree !== undefined && this.#completeTrees.has(tree);
+    const trees = new Map(isComplete(root) ? [] : [[root, this.#lastCompleteRoot]]);
+    for (const [tree, similar] of trees) {
+      this.adopt(tree, from.read(tree));
+      for (const { mode, oid, was } of this.#entriesNotIn(tree, isComplete(similar) ? similar : undefined)) {
+        if (mode === TREE_MODE) {
+          if (!isComplete(oid)) trees.set(oid, was);
+        } else if (mode !== SUBMODULE_MODE && !this.has(oid)) this.adopt(oid, from.read(oid));
+      }
+    }
+    for (const tree of trees.keys()) this.#completeTrees.add(tree);
+    this.#lastCompleteRoot = root;
+    this.adopt(commit, from.read(commit));
+  }
+
   #put(oid: Oid, object: GitObject): void {
     this.#objects.set(oid, object);
     this.#bytes += object.data.length + OVERHEAD_BYTES;

@@ -36,12 +36,16 @@ export interface PushRequest {
    * until one is refused. So list a ref after those that it depends on: a heartbeat after its report.
    */
   readonly atomic?: boolean;
+  /** With `atomic`: on a host without atomic pushes, send nothing, and refuse every ref with NO_ATOMIC_PUSHES. */
+  readonly isAtomicOnly?: boolean;
   /**
    * Set if the caller has just listed these refs, and so would have noticed a restore from backup. An atomic push
    * normally lists its refs first to detect such a restore, and then skips that request.
    */
   readonly isPolled?: boolean;
 }
+
+export const NO_ATOMIC_PUSHES = 'the host has no atomic pushes';
 
 export type PushResult = { readonly ok: true } | { readonly ok: false; readonly reason: string };
 

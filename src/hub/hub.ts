@@ -2,8 +2,10 @@ import type { Diagnostic } from '../api/diagnostics.js';
 import type { HeartbeatState } from '../decide/members/members.js';
 import { FleetReader } from '../fleet/fleet-reader.js';
 import type { FleetState, HubView } from '../fleet/fleet-state.js';
+import { PushBudget } from '../gateway/repository/push-budget.js';
+import type { GatewayService } from '../gateway/service.js';
 import type { Oid } from '../git/objects/codec.js';
-import type { Remote } from '../git/remote.js';
+import type { RefUpdate, Remote } from '../git/remote.js';
 import type { Clock } from '../runtime/clock.js';
 import type { Logger } from '../runtime/logger.js';
 import { HashKey } from '../secrets/hash-key.js';
@@ -13,6 +15,7 @@ import type { CommitKeys } from '../state/trust.js';
 import { BackgroundWork } from './background-work.js';
 import { clusterDiagnostics } from './cluster-diagnostics.js';
 import { Decider, type DecisionRequest, type HubDecision } from './decider.js';
+import { GatewayHost, type GatewayOptions } from './gateway-host.js';
 import { HubLog } from './hub-log.js';
 import { IdleCache, digestFleet } from './idle-cache.js';
 import { ClockMonitor } from './liveness/clock-monitor.js';
@@ -33,8 +36,13 @@ export interface HubOptions {
   readonly path: string;
   /** How often the caller runs `step`. Omit it for `hub --once`, which never marks a cluster Silent. */
   readonly intervalMs?: number;
-  /** Asks the caller for an early step, because a slow load has ended. Without it, each step waits for its load. */
-  readonly wake?: () => void;
+  /**
+   * Asks the caller for an early step, at least `minDelayMs` after the last, because a slow load has ended or a report
+   * has arrived. Without it, each step waits for its load.
+   */
+  readonly wake?: (minDelayMs?: number) => void;
+  /** Given if this hub serves the gateway. */
+  readonly gateway?: GatewayOptions;
   /** Aborts when the hub stops, so that waiting renders do not keep the process alive. */
   readonly signal?: AbortSignal;
   /** If the first step finds the ledger lost or out of date, rebuild it from the work branches instead of stopping. */
@@ -87,6 +95,8 @@ export class Hub {
   readonly #sources: SourceChooser;
   readonly #decider: Decider;
   readonly #publisher: FleetPublisher;
+  readonly #budget: PushBudget;
+  readonly #gateway: GatewayHost;
   readonly #pushProbe: PushProbe;
   readonly #heartbeats: HeartbeatMonitor;
   readonly #clockMonitor: ClockMonitor;
@@ -97,13 +107,19 @@ export class Hub {
   readonly #sourceRef: string;
   #mayRecover: boolean;
   #view?: HubView;
+  /** Of the clusters that are not on the gateway, as of the last listing. */
+  #heartbeatStates = new Map<string, HeartbeatState>();
   #ageKeys?: HubAgeKeys;
+  /** The problems that the last decision found, which a step repeats while it cannot decide. */
+  #lastDiagnostics: readonly Diagnostic[] = [];
 
   constructor(private readonly options: HubOptions) {
     const { keys, clock, logger, intervalMs } = options;
     const pushTimeoutMs = intervalMs && Math.min(PUSH_TIMEOUT_MS, intervalMs / 2);
     this.#sourceRef = `refs/heads/${options.branch}`;
-    this.#reader = new FleetReader(options.remote, {
+    const budget = (this.#budget = new PushBudget(clock));
+    this.#reader = new FleetReader(budget.limited(options.remote), {
+      gatewayTips: (branch) => this.#gateway.tipsFrom(branch),
       keys,
       trustedLedger: options.trustLedger,
       timeoutMs: intervalMs === undefined ? undefined : READ_TIMEOUT_MS,
@@ -115,6 +131,7 @@ export class Hub {
         keyedHash: (value) => this.#hashKey.hash(value),
       },
     });
+    this.#gateway = new GatewayHost(this.#reader, { ...options, budget, sourceRef: this.#sourceRef });
     this.#consistentReader = new ConsistentReader(this.#reader, {
       sourceRef: this.#sourceRef,
       keys,
@@ -138,6 +155,7 @@ export class Hub {
       signing: this.#signing,
       clock,
       logger,
+      budget,
       timeoutMs: pushTimeoutMs,
       retryMs: POLLS_AFTER_REFUSAL * (intervalMs ?? 0),
     });
@@ -158,11 +176,44 @@ export class Hub {
     return this.#ageKeys;
   }
 
+  /** The state repository that agents use. Undefined unless this hub serves the gateway. */
+  get gateway(): GatewayService | undefined {
+    return this.#gateway.repository;
+  }
+
+  /** A standby reads the fleet and loads its source, so that it can take over at once. It decides and serves nothing. */
+  setActive(isActive: boolean): void {
+    this.#gateway.setActive(isActive);
+  }
+
+  /** Makes the next step ask the git host for its refs, even if a report wakes the hub at the same time. */
+  expectPush(): void {
+    this.#gateway.expectPush();
+  }
+
+  /** Wraps another client of the source's repository, so that its pushes share the budget of a fleet with a gateway. */
+  withinBudget(remote: Remote): Remote {
+    return this.#budget.limited(remote);
+  }
+
   /**
    * Reconciles once: read, decide, push. If a push does not land, as when another hub pushed first, the step starts
    * again from a fresh read. The hub never merges two decisions.
    */
   async step(signal?: AbortSignal): Promise<HubStep> {
+    const { clock } = this.options;
+    const startedAt = clock.elapsed();
+    let step: HubStep | undefined;
+    try {
+      step = await this.#attemptUntilLanded(signal);
+    } finally {
+      this.#gateway.noteStep(clock.elapsed() - startedAt, step === undefined);
+    }
+    const dueAt = clock.now() + this.#gateway.msUntilDue;
+    return dueAt < (step.wakeAt ?? Infinity) ? { ...step, wakeAt: dueAt } : step;
+  }
+
+  async #attemptUntilLanded(signal?: AbortSignal): Promise<HubStep> {
     const { clock, logger } = this.options;
     const timer = new StepTimer(clock);
     for (let attempt = 1; ; attempt++) {
@@ -173,6 +224,7 @@ export class Hub {
         return step;
       } catch (error) {
         if (!(error instanceof PushLost)) throw error;
+        this.#gateway.expectPush();
         if (attempt === MAX_ATTEMPTS) {
           this.#heartbeats.reset();
           throw error;
@@ -192,7 +244,12 @@ export class Hub {
     const decision = await this.#decider.verifyReadable(sealed);
     timer.finished('decide');
 
-    const ledgerCommit = await this.#commit(inputs.snapshot.state, decision, signal);
+    const ledgerCommit = await this.#commit(inputs.snapshot, decision, signal);
+    if (ledgerCommit === undefined)
+      return {
+        diagnostics: [...decision.diagnostics, ...clusterDiagnostics(inputs.snapshot.state)],
+        wakeAt: decision.wakeAt,
+      };
     const published = await this.#publisher.publish(inputs.snapshot, decision.ledger, ledgerCommit, signal);
     if (published.isWorthRetrying && !isLast) throw new PushLost(published.diagnostics[0]?.message);
     timer.finished('publish');
@@ -204,28 +261,41 @@ export class Hub {
   async #read(signal?: AbortSignal): Promise<StepInputs | { nothingToDecide: HubStep }> {
     const { clock } = this.options;
     const observed = await this.#observe(signal);
-    const unchanged = this.#idle.get(observed.fingerprint, clock.now());
-    if (unchanged) return { nothingToDecide: unchanged };
-
+    if (!observed) return { nothingToDecide: { diagnostics: this.#lastDiagnostics } };
     const { state, contradiction } = observed.snapshot;
+    const withoutDecision = async (step: HubStep): Promise<{ nothingToDecide: HubStep }> => {
+      await this.#gateway.publisher.flush(state, signal);
+      return { nothingToDecide: step };
+    };
+    const unchanged = this.#idle.get(observed.fingerprint, clock.now());
+    if (unchanged) return withoutDecision(unchanged);
+
     await this.#readHashKey(observed.snapshot, observed.ageKeys);
     const { pinned, ...verdict } = await this.#chooseSource(observed.snapshot, observed.ageKeys);
     const { refused, diagnostics } = verdict;
-    if (!pinned || (refused && contradiction)) return { nothingToDecide: { diagnostics } };
-    if (this.#reader.followSource(pinned.source)) return /* mutant: read-more-repos */ this.#read(signal);
+    if (!pinned || (refused && contradiction)) return withoutDecision({ diagnostics });
+    const isOutdated = this.#reader.followSource(pinned.source);
+    this.#gateway.followSource(pinned.source);
+    if (isOutdated) return /* mutant: read-more-repos */ this.#read(signal);
     // If the ledger is sound, --recover is no longer needed. Check that only here, after every state repository in the
     // source has been read: a work branch that contradicts the ledger may be in a repository that the ledger does not
     // name.
     // mutant: end-recovery
     if (!contradiction && state.ledger) this.#mayRecover = false;
+    if (this.#gateway.isStandby) return { nothingToDecide: { diagnostics: [] } };
     const choice = { ...verdict, pinned };
     return { ...observed, choice, recovering: this.#mayRecover, readAt: clock.now() };
   }
 
-  /** Reads everything but the source. Throws HubStopped if it is not safe to continue from the ledger. */
-  async #observe(signal?: AbortSignal): Promise<Omit<StepInputs, 'choice' | 'recovering' | 'readAt'>> {
+  /**
+   * Reads everything but the source. Throws HubStopped if it is not safe to continue from the ledger. Returns undefined
+   * if the git host lists older refs than the gateway has seen.
+   */
+  async #observe(signal?: AbortSignal): Promise<Omit<StepInputs, 'choice' | 'recovering' | 'readAt'> | undefined> {
+    const { isQuiet } = this.#publisher;
     const background = [this.#publisher.beforeRead(), this.#background?.ended];
-    const snapshot = await this.#consistentReader.read(signal);
+    const snapshot = await this.#gateway.read(isQuiet, (reuses) => this.#consistentReader.read(signal, reuses));
+    if (!(await this.#gateway.catchUp(snapshot, this.#mayRecover, signal))) return undefined;
     assertUsable(snapshot, this.#mayRecover);
     if (this.#signing.lacksKeyFor(snapshot.state.refs.get(LEDGER_REF))) {
       throw new HubStopped(
@@ -255,11 +325,14 @@ export class Hub {
 
   /** A missing heartbeat counts against a cluster only if its repository accepts pushes, so that is probed first. */
   async #updateHeartbeats(state: FleetState, signal?: AbortSignal): Promise<Map<string, HeartbeatState>> {
-    const members = [...(state.ledger?.members.values() ?? [])];
+    if (state.isReused) return this.#heartbeatStates;
+    const members = [...(state.ledger?.members.values() ?? [])].filter(
+      ({ name }) => !this.#gateway.isStandby && !this.#reader.remote.isOnGateway(name),
+    );
     const elapsed = this.options.clock.elapsed();
     const activity = this.#heartbeats.preview(members, state, elapsed);
     const pushHealth = await this.#pushProbe.check(activity, this.#publisher.stalled, signal);
-    return this.#heartbeats.update(members, state, elapsed, pushHealth);
+    return (this.#heartbeatStates = this.#heartbeats.update(members, state, elapsed, pushHealth));
   }
 
   /**
@@ -274,13 +347,26 @@ export class Hub {
     return choice;
   }
 
-  /** Pushes the ledger if the decision changed it, and returns the ledger's commit. Throws PushLost if that fails. */
-  async #commit({ refs, ledger: stored }: FleetState, decision: HubDecision, signal?: AbortSignal): Promise<Oid> {
+  /**
+   * Pushes the ledger if the decision changed it, with the gateway's work commits, and returns the ledger's commit.
+   * Throws PushLost if that fails. Returns undefined if the push must wait for the budget.
+   */
+  async #commit(snapshot: HubSnapshot, decision: HubDecision, signal?: AbortSignal): Promise<Oid | undefined> {
+    const { refs, ledger: stored } = snapshot.state;
     const { ledger } = decision;
-    let commit = refs.get(LEDGER_REF);
-    if (ledger !== stored || commit === undefined) {
-      commit = await this.#publisher.commit(ledger, commit, refs.get(this.#sourceRef), signal);
+    const onLanded = (): void => {
       this.#log.decision(decision.before, decision);
+      this.#gateway.followLedger(ledger);
+    };
+    let commit = refs.get(LEDGER_REF);
+    if (this.#gateway.isStandby) return undefined;
+    if (this.#gateway.isNeededFor(ledger)) {
+      const plan = (ledgerCommit: Oid): RefUpdate[] => this.#publisher.plan(snapshot, ledger, ledgerCommit, true);
+      commit = await this.#gateway.publisher.commit(snapshot.state, { ledger, plan, onLanded }, signal);
+      if (commit === undefined) return undefined;
+    } else if (ledger !== stored || commit === undefined) {
+      commit = await this.#publisher.commit(ledger, commit, refs.get(this.#sourceRef), signal);
+      onLanded();
     }
     // The decision may have refused the chosen source, and fallen back to the one before.
     const { pin, source } = decision.request.choice.pinned;
@@ -298,6 +384,7 @@ export class Hub {
     const { wakeAt } = decision;
     const diagnostics = [...decision.diagnostics, ...clusterDiagnostics(state), ...published.diagnostics];
     const step = { diagnostics, wakeAt };
+    this.#lastDiagnostics = diagnostics;
     const isIdle = decision.ledger === state.ledger && published.pushed === 0 && !hasTransientProblem(choice);
     if (isIdle) this.#idle.set(fingerprint, step, readAt, Math.min(wakeAt ?? Infinity, readAt + published.retryInMs));
     return step;
@@ -308,7 +395,7 @@ export class Hub {
    * they are added after the idle cache and never stored in it.
    */
   #withPushWarnings(step: HubStep): HubStep {
-    const warnings = [...this.#publisher.warnings, ...this.#pushProbe.warnings];
+    const warnings = [...this.#publisher.warnings, ...this.#pushProbe.warnings, ...this.#gateway.warnings];
     return warnings.length === 0 ? step : { ...step, diagnostics: [...step.diagnostics, ...warnings] };
   }
 }

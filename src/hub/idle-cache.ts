@@ -2,7 +2,7 @@
 import { CLOCK_TOLERANCE_MS, periodContains } from '../api/ledger/skipped-time.js';
 import { canonicalJson, digest } from '../base/json.js';
 import type { HeartbeatState } from '../decide/members/members.js';
-import { HEARTBEAT_REFS } from '../state/refs.js';
+import { HEARTBEAT_REFS, STATE_REF } from '../state/refs.js';
 import type { HubSnapshot } from './read/consistent-reader.js';
 
 /** Holds the result of the last step that changed nothing. */
@@ -33,7 +33,7 @@ export function digestFleet(
       [late, silent, mayHaveLostReport, ledger?.members.get(name)?.liveness === 'Silent'].includes(true),
     )
     .map(([name, { silentForMs, heardAt, ...rest }]) => [name, rest]);
-  const tips = [...refs].map(([ref, tip]) => (ref.startsWith(HEARTBEAT_REFS) ? ref : tip + ref));
+  const tips = [...refs].map(([ref, tip]) => (ref.startsWith(HEARTBEAT_REFS) || ref === STATE_REF ? ref : tip + ref));
   const reposDown = [...outages.keys(), ...unreachable].sort();
   return digest(tips.join() + canonicalJson([unhealthy, reposDown, [...(replayed ?? [])]]));
 }

@@ -6,6 +6,8 @@ import { STATUS_REFS } from '../state/refs.js';
 export interface WebhookOptions extends WebhookReceiver {
   readonly branch: string;
   readonly trigger: Pick<Trigger, 'fire'>;
+  /** Called for each push that wakes the hub. See `Hub.expectPush`. */
+  readonly onPush?: () => void;
 }
 
 /** The shortest pause between two steps when a webhook announces a push to the source branch. */
@@ -25,6 +27,7 @@ export function webhookRoute(options: WebhookOptions): Route {
       trigger.fire(SOURCE_PUSH_DELAY_MS);
     } else if (ref.startsWith(STATUS_REFS)) trigger.fire(REPORT_PUSH_DELAY_MS);
     else return { status: 200, body: 'Ignored: neither the source branch nor a report.\n' };
+    options.onPush?.();
     return { status: 202, body: 'The hub will read the repository.\n' };
   });
 }

@@ -38,6 +38,8 @@ export interface StateStamp {
   readonly ledgerCommit?: Oid;
   /** The id of the hub process, if it serves the gateway. Only such a commit is a sign of life. */
   readonly gateway?: string;
+  /** The last time at which a hub could vouch for the liveness in the ledger, by that hub's clock. Others keep it. */
+  readonly watchedAt?: number;
   /** How many milliseconds before `time` each of the hub's other recent pushes ended. */
   readonly recentPushes: readonly number[];
   /** About how many bytes the branch has gained since it last restarted. */
@@ -162,13 +164,14 @@ export function writeStateBranchCommit(
   store: ObjectStore,
   { tree, previous, stamp }: { tree: Oid; previous: Oid | undefined; stamp: StateStamp },
 ): Oid {
-  const { serial, time, ledgerCommit, gateway, recentPushes, bytes } = stamp;
+  const { serial, time, ledgerCommit, gateway, watchedAt, recentPushes, bytes } = stamp;
   const isUnchanged = previous !== undefined && store.has(previous) && store.readCommit(previous).tree === tree;
   const trailers = {
     'Gitmada-Serial': String(serial),
     'Gitmada-Time': new Date(time).toISOString(),
     ...(ledgerCommit !== undefined && { 'Gitmada-Ledger': ledgerCommit }),
     ...(gateway !== undefined && { 'Gitmada-Gateway': gateway }),
+    ...(watchedAt !== undefined && { 'Gitmada-Watched': new Date(watchedAt).toISOString() }),
     ...(recentPushes.length > 0 && { 'Gitmada-Pushes': recentPushes.map((ms) => Math.floor(ms)).join(' ') }),
     'Gitmada-Bytes': String(Math.round(bytes)),
   };
@@ -188,6 +191,7 @@ export function readStateStamp(store: ObjectStore, commit: Oid): StateStamp {
     time: Date.parse(trailers.get('Gitmada-Time') ?? '') || time,
     ledgerCommit: isOid(ledgerCommit) ? ledgerCommit : undefined,
     gateway: trailers.get('Gitmada-Gateway'),
+    watchedAt: Date.parse(trailers.get('Gitmada-Watched') ?? '') || undefined,
     recentPushes: counts('Gitmada-Pushes'),
     bytes: counts('Gitmada-Bytes')[0] ?? 0,
   };

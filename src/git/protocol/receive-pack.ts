@@ -2,7 +2,7 @@ import { TruncatedResponse } from '../errors.js';
 import type { ObjectStore } from '../object-store.js';
 import { type PackPlan, planPack } from '../pack/plan.js';
 import { packObjects } from '../pack/writer.js';
-import type { PushRequest, PushResult, RefUpdate } from '../remote.js';
+import { NO_ATOMIC_PUSHES, type PushRequest, type PushResult, type RefUpdate } from '../remote.js';
 import type { GitTransport } from '../transport/types.js';
 import { FLUSH, PacketReader } from './pkt-line.js';
 import { PUSH_CAPABILITIES, checkUpdates, decodePush, encodePush } from './push-format.js';
@@ -43,6 +43,8 @@ export class ReceivePack {
     // Detect the version first. A host that lacks atomic pushes may silently ignore the request for one.
     if (atomic && this.#uploadPack.version === undefined) await this.#uploadPack.features(signal);
     const oneByOne = atomic && !(await this.#capabilities(signal)).has('atomic');
+    if (oneByOne && request.isAtomicOnly)
+      return new Map(updates.map(({ ref }) => [ref, { ok: false, reason: NO_ATOMIC_PUSHES }]));
     // Find the updates whose compare-and-swap the server may skip (see `#compareFirst`): deletions, and the refs of an
     // atomic push. We check their old values ourselves.
     const atRisk = updates.filter(

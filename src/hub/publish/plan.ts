@@ -7,7 +7,7 @@ import type { Oid } from '../../git/objects/codec.js';
 import { isRefName } from '../../git/ref-names.js';
 import type { RefUpdate } from '../../git/remote.js';
 import { type ProjectionMemo, projectLedger } from '../../state/projection.js';
-import { HEARTBEAT_REFS, STATUS_REFS, WORK_REFS, refsByCluster, workRef } from '../../state/refs.js';
+import { HEARTBEAT_REFS, STATUS_REFS, WORK_REFS, clusterOfRef, refsByCluster, workRef } from '../../state/refs.js';
 import { writeWorkCommit } from '../../state/work-branch.js';
 import type { WorkTip } from '../read/consistency.js';
 
@@ -20,20 +20,25 @@ export interface Publication {
   readonly reports: ReadonlyMap<string, Report>;
   /** Clusters that get a new commit even if their work branch is up to date. */
   readonly forced?: ReadonlySet<string>;
+  /** The clusters to plan for. Default: all. */
+  readonly includes?: (cluster: string) => boolean;
   readonly now: number;
 }
 
 /** Plans the ref updates that bring every work branch in line with the ledger, and delete former members' refs. */
 export function planPublication(
   store: ObjectStore,
-  { ledger, ledgerCommit, tips, refs, reports, forced, now }: Publication,
+  { ledger, ledgerCommit, tips, refs, reports, forced, includes = (): boolean => true, now }: Publication,
   memo?: ProjectionMemo,
 ): RefUpdate[] {
   const { fleetId, epoch, sequence, members } = ledger;
+  const included = [...members.values()].filter(({ name }) => includes(name));
+  const deletions = formerMemberDeletions(ledger, refs).filter(({ ref }) => includes(clusterOfRef(ref) ?? ''));
+  if (included.length === 0) return deletions;
   const trees = projectLedger(store, ledger, memo);
   const awaited = awaitedSequences(ledger);
   const updates: RefUpdate[] = [];
-  for (const { name: cluster, membershipId, since } of members.values()) {
+  for (const { name: cluster, membershipId, since } of included) {
     const tip = tips.get(cluster);
     const tree = trees.get(cluster);
     const dropsHistory = mustDropHistory(ledger, cluster, tip);
@@ -48,7 +53,7 @@ export function planPublication(
       to: writeWorkCommit(store, { tree, stamp, previous: dropsHistory ? undefined : tip?.commit, now }),
     });
   }
-  return [...updates, ...formerMemberDeletions(ledger, refs)];
+  return [...updates, ...deletions];
 }
 
 /**

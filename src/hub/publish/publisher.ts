@@ -4,6 +4,7 @@ import type { Ledger } from '../../api/ledger/ledger.js';
 import { SweptCache, ensure, groupBy, sum } from '../../base/collections.js';
 import type { FleetReader } from '../../fleet/fleet-reader.js';
 import { REPOSITORIES_AT_ONCE } from '../../fleet/routed-remote.js';
+import type { PushBudget } from '../../gateway/repository/push-budget.js';
 import type { GitError } from '../../git/errors.js';
 import type { Oid } from '../../git/objects/codec.js';
 import type { RefUpdate, Remote } from '../../git/remote.js';
@@ -45,6 +46,7 @@ interface PublisherOptions {
   readonly timeoutMs?: number;
   /** How long to wait before retrying a refused push. */
   readonly retryMs: number;
+  readonly budget?: Pick<PushBudget, 'pushesPerMinute' | 'isDelayingOthers'>;
 }
 
 /** One repository, and the state of the hub's writes to it. */
@@ -67,6 +69,7 @@ export class FleetPublisher {
   /** By repository URL. */
   readonly #repos = new Map<string, RepoState>();
   #finishedBackgroundWrites = 0;
+  #hasWritten = false;
   /** An unexpected error from a background write. The next `publish` throws it. */
   #backgroundError?: { readonly error: unknown };
 
@@ -81,12 +84,23 @@ export class FleetPublisher {
    */
   beforeRead(): number {
     for (const repo of this.#repos.values()) repo.wasBusyAtRead = repo.isBusy;
+    this.#hasWritten = false;
     return this.#finishedBackgroundWrites;
+  }
+
+  /** No work branch has been written since the last read began, so its listing can be used again. */
+  get isQuiet(): boolean {
+    return (
+      !this.#hasWritten && [...this.#repos.values()].every(({ isBusy, wasBusyAtRead }) => !isBusy && !wasBusyAtRead)
+    );
   }
 
   /** The URLs of the repositories that have left a push unanswered for too long. */
   get stalled(): string[] {
-    return [...this.#repos].filter(([, { writer }]) => writer.isStalled).map(([url]) => url);
+    const waitsForBudget = this.options.budget?.isDelayingOthers ? this.reader.remote.url : undefined;
+    return [...this.#repos]
+      .filter(([url, { writer }]) => writer.isStalled && url !== waitsForBudget)
+      .map(([url]) => url);
   }
 
   get warnings(): HubDiagnostic[] {
@@ -117,7 +131,7 @@ export class FleetPublisher {
     return commit;
   }
 
-  /** Brings the work branches in line with a ledger that has been pushed. */
+  /** Brings the work branches outside the gateway in line with a ledger that has been pushed. */
   async publish(
     snapshot: HubSnapshot,
     ledger: Ledger,
@@ -127,7 +141,7 @@ export class FleetPublisher {
     const { store, remote } = this.reader;
     const { clock, retryMs } = this.options;
     this.#throwBackgroundError();
-    const updatesByRepo = groupBy(this.#plan(snapshot, ledger, ledgerCommit), ({ ref }) =>
+    const updatesByRepo = groupBy(this.plan(snapshot, ledger, ledgerCommit, false), ({ ref }) =>
       this.#stateOf(remote.repositoryOf(clusterOfRef(ref) ?? '')),
     );
     const main = this.#stateOf(remote.main);
@@ -139,11 +153,14 @@ export class FleetPublisher {
       if (updates.length === 0) return void (repo.lastWrite = undefined);
       const job = { store, updates, known: repo === main ? [ledgerCommit] : [], signal };
       const writing = this.#write(repo, job, (result) => this.#log(result, snapshot, ledger));
-      const result = await (repo === main ? writing : this.#waitFor(repo, writing));
+      // With a gateway, the write may have to wait for the budget, and claims must not wait behind it.
+      const result = await (repo === main && this.options.budget?.pushesPerMinute === undefined
+        ? writing
+        : this.#waitFor(repo, writing));
       if (result) results.push(result);
     };
     await pMap(repos, writeRepo, REPOSITORIES_AT_ONCE);
-    if (main.lastWrite?.failure) rethrow(main.lastWrite.failure);
+    if (main.lastWrite?.failure && this.options.budget?.pushesPerMinute === undefined) rethrow(main.lastWrite.failure);
 
     const pushed = sum(results.map(({ landed }) => landed));
     // Check that the ledger has not moved. Another hub may have reverted this decision before our push landed. That hub
@@ -167,7 +184,13 @@ export class FleetPublisher {
     };
   }
 
-  #plan({ state: { refs, reports, outages }, tips }: HubSnapshot, ledger: Ledger, ledgerCommit: Oid): RefUpdate[] {
+  /** Writes the work commits of the clusters that are on the gateway, or of the others. */
+  plan(
+    { state: { refs, reports, outages }, tips }: HubSnapshot,
+    ledger: Ledger,
+    ledgerCommit: Oid,
+    isOnGateway: boolean,
+  ): RefUpdate[] {
     const { signing, clock } = this.options;
     const forced = new Set([
       ...[...tips].filter(([, { commit }]) => signing.needsResigning(commit)).map(([cluster]) => cluster),
@@ -175,7 +198,8 @@ export class FleetPublisher {
         writer.refsAtRisk(refs).map((ref) => clusterOfRef(ref) ?? ''),
       ),
     ]);
-    const publication = { ledger, ledgerCommit, tips, refs, reports, forced, now: clock.now() };
+    const includes = (cluster: string): boolean => this.reader.remote.isOnGateway(cluster) === isOnGateway;
+    const publication = { ledger, ledgerCommit, tips, refs, reports, forced, includes, now: clock.now() };
     return planPublication(this.reader.store, publication, this.#projections).filter(
       ({ ref }) => !outages.has(clusterOfRef(ref) ?? ''),
     );
@@ -195,7 +219,7 @@ export class FleetPublisher {
     // Protect the commits from the store's garbage collection, which later steps run while a background write may still
     // have batches to send.
     const unpin = job.store.pin(job.updates.flatMap(({ from, to }) => [from ?? [], to ?? []].flat()));
-    repo.isBusy = true;
+    repo.isBusy = this.#hasWritten = true;
     try {
       const result = (repo.lastWrite = await repo.writer.write(job));
       repo.isSlow = clock.elapsed() - start >= (result.failure ? SLOW_FAILURE_MS : timeoutMs);

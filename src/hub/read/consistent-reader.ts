@@ -32,13 +32,13 @@ export class ConsistentReader {
    * a listing made after the ledger was read: an earlier listing could show an older source commit than the one the
    * ledger was decided from, and the hub would roll the fleet back.
    */
-  async read(signal?: AbortSignal): Promise<HubSnapshot> {
+  async read(signal?: AbortSignal, reusesListing = false): Promise<HubSnapshot> {
     const knownLedger = this.reader.ledgerCommit;
     const ledgerOf = ({ state }: HubSnapshot): Oid | undefined => state.refs.get(LEDGER_REF);
     const hasNewSource = ({ state }: HubSnapshot): boolean =>
       state.refs.get(this.options.sourceRef) !== lastSourceTip(state.ledger);
 
-    let snapshot = await this.#readOnce(signal);
+    let snapshot = await this.#readOnce(signal, reusesListing);
     if (!snapshot.contradiction && knownLedger !== undefined && ledgerOf(snapshot) === knownLedger) return snapshot;
     for (let rereads = 1; snapshot.contradiction || hasNewSource(snapshot); rereads++) {
       const previous = snapshot;
@@ -51,11 +51,13 @@ export class ConsistentReader {
     return snapshot;
   }
 
-  async #readOnce(signal?: AbortSignal): Promise<HubSnapshot> {
-    const read = await this.reader.read([WORK_REFS, this.options.sourceRef], signal).catch((error: unknown) => {
-      this.options.onReadFailure();
-      throw error;
-    });
+  async #readOnce(signal?: AbortSignal, reusesListing = false): Promise<HubSnapshot> {
+    const read = await this.reader
+      .read([WORK_REFS, this.options.sourceRef], signal, reusesListing)
+      .catch((error: unknown) => {
+        this.options.onReadFailure();
+        throw error;
+      });
     const keys = this.options.keys?.hub?.();
     const { state: managed, tips, unreachable } = withoutDeparted(read, readWorkTips(this.reader.store, read, keys));
     const state = withoutUnprovenReports(managed, tips, keys);

@@ -1,0 +1,55 @@
+import type { Report } from '../../api/protocol/report.js';
+import { compareText, digest } from '../../base/json.js';
+import { GitError } from '../../git/errors.js';
+import type { ObjectStore } from '../../git/object-store.js';
+import type { Oid } from '../../git/objects/codec.js';
+import { StateError } from '../../state/format.js';
+import { ReportCache, readReport } from '../../state/status-branch.js';
+import { signerOf } from '../../state/trust.js';
+
+const NO_JOBS = '';
+/** The cache of parsed files is swept after this many reports. */
+const REPORTS_PER_SWEEP = 200;
+
+/**
+ * Tells whether a report changes what the status branch records about Jobs. Once an agent believes such a change to be
+ * pushed, it does what cannot be undone: it starts the Job, lets go of the pods that it has counted, or deletes the Job.
+ */
+export class JobRecords {
+  readonly #files = new ReportCache();
+  /** By the commit's buffer, so that an entry is freed with the commit. Undefined for a report that cannot be read. */
+  readonly #digests = new WeakMap<Buffer, string | undefined>();
+  #parsed = 0;
+
+  constructor(private readonly store: ObjectStore) {}
+
+  /** A report that cannot be read may hold anything, so it differs from every other. */
+  differ(before: Oid | undefined, after: Oid): boolean {
+    const next = this.#digestOf(after);
+    return next === undefined || next !== (before === undefined ? NO_JOBS : this.#digestOf(before));
+  }
+
+  #digestOf(commit: Oid): string | undefined {
+    const { data } = this.store.read(commit);
+    if (this.#digests.has(data)) return this.#digests.get(data);
+    if (++this.#parsed % REPORTS_PER_SWEEP === 0) this.#files.sweep();
+    try {
+      this.#digests.set(data, digestOfJobs(readReport(this.store, commit, this.#files), data));
+    } catch (error) {
+      if (!(error instanceof StateError || error instanceof GitError)) throw error;
+      this.#digests.set(data, undefined);
+    }
+    return this.#digests.get(data);
+  }
+}
+
+function digestOfJobs({ cluster, accepted, works, started = new Map(), foreignPages }: Report, commit: Buffer): string {
+  const shares = [...works].filter(([, { share }]) => share).sort(([a], [b]) => compareText(a, b));
+  if (shares.length === 0 && started.size === 0) return NO_JOBS;
+  return digest({
+    shares: shares.map(([key, { share }]) => [key, /* mutant: durable-counts */ share]),
+    started: /* mutant: durable-runs */ [...started],
+    // These say whose records they are. An agent does not trust those that another key has signed.
+    owner: [cluster, accepted?.fleetId, accepted?.membershipId, foreignPages, signerOf(commit)],
+  });
+}

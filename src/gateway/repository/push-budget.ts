@@ -1,0 +1,132 @@
+import type { Remote } from '../../git/remote.js';
+import type { Clock } from '../../runtime/clock.js';
+import type { StateStamp } from '../../state/state-branch.js';
+import { type PushClass, msUntilPush, pushesInWindow, pushesLeft } from '../budget.js';
+
+/** A commit's time is from before its push. Unless the hub has seen better, the push is taken to have lasted this long. */
+const USUAL_PUSH_MS = 2000;
+/** How long the hub lets a push that has been waiting go first. */
+const GIVE_WAY_MS = 100;
+
+/** Counts every push of a hub to the source's repository. Times are by the monotonic clock. */
+export class PushBudget {
+  /** By class: how many pushes this process has sent. `Other` is all that do not go to the ledger or the state branch. */
+  readonly sent: Record<PushClass | 'Other', number> = { Urgent: 0, Decision: 0, Report: 0, Other: 0 };
+  /** Undefined for a fleet without a gateway, whose hub pushes whenever it likes. */
+  pushesPerMinute: number | undefined;
+  /** When each push ended that the last state commit tells of. */
+  #recorded: readonly number[] = [];
+  /** This hub's pushes since. */
+  #unrecorded: readonly number[] = [];
+  #inFlight = 0;
+  #othersWaiting = 0;
+  #wasLastOther = false;
+
+  constructor(private readonly clock: Clock) {}
+
+  get left(): number | undefined {
+    const { pushesPerMinute } = this;
+    return pushesPerMinute && pushesLeft(this.#pushes(), pushesPerMinute, this.clock.elapsed());
+  }
+
+  /** Whether a push from `limited` is waiting for its turn. */
+  get isDelayingOthers(): boolean {
+    return this.#othersWaiting > 0;
+  }
+
+  msUntil(pushClass: PushClass): number {
+    // Take turns with the other pushes, or a busy fleet would starve its notifications.
+    const givesWay = pushClass !== 'Urgent' && this.isDelayingOthers && !this.#wasLastOther;
+    return this.#msUntil(pushClass) + (givesWay ? GIVE_WAY_MS : 0);
+  }
+
+  /** Waits for the budget, and then counts the push, even if it fails: the host may have counted it. */
+  async spend<Result>(pushClass: PushClass, push: () => Promise<Result>, signal?: AbortSignal): Promise<Result> {
+    for (let ms; (ms = this.#msUntil(pushClass)) > 0;) await this.#sleep(ms, signal);
+    return this.#count(pushClass, push);
+  }
+
+  /** Takes back the last push, which turned out to need no request. */
+  refund(pushClass: PushClass): void {
+    this.#unrecorded = this.#unrecorded.slice(0, -1);
+    this.sent[pushClass]--;
+  }
+
+  /** Wraps the source's repository, so that each push waits for the budget. State repositories have their own. */
+  limited(remote: Remote): Remote {
+    const { url, open, chartAccess } = remote;
+    return {
+      url,
+      open,
+      chartAccess,
+      listRefs: (names, signal) => remote.listRefs(names, signal),
+      fetch: (store, request, signal) => remote.fetch(store, request, signal),
+      push: (store, request, signal) => {
+        const push: () => ReturnType<Remote['push']> = () => remote.push(store, request, signal);
+        return this.pushesPerMinute === undefined ? push() : this.#spendOnOther(push, signal);
+      },
+    };
+  }
+
+  /** For the trailer of a state commit: how long ago each push ended that still counts. */
+  recentPushes(): number[] {
+    const now = this.clock.elapsed();
+    return pushesInWindow(this.#pushes(), this.pushesPerMinute ?? 1, now).map((at) => now - at);
+  }
+
+  /** Call when a state commit of this hub has landed. Its trailer tells other hubs of all pushes so far. */
+  noteRecorded(): void {
+    this.#recorded = pushesInWindow(
+      [...this.#recorded, ...this.#unrecorded],
+      this.pushesPerMinute ?? 1,
+      this.clock.elapsed(),
+    );
+    this.#unrecorded = [];
+  }
+
+  /** Takes over the pushes in another process's state commit, which was made `ageMs` ago. */
+  adopt({ recentPushes }: StateStamp, ageMs: number): void {
+    const at = this.clock.elapsed() - ageMs;
+    this.#recorded = [at + Math.min(ageMs, USUAL_PUSH_MS), ...recentPushes.map((ms) => at - ms)];
+  }
+
+  async #spendOnOther<Result>(push: () => Promise<Result>, signal?: AbortSignal): Promise<Result> {
+    this.#othersWaiting++;
+    try {
+      for (let ms; (ms = this.#msUntil('Decision')) > 0;)
+        await this.#sleep(ms + (this.#wasLastOther ? GIVE_WAY_MS : 0), signal);
+    } finally {
+      this.#othersWaiting--;
+    }
+    return this.#count('Other', push);
+  }
+
+  async #count<Result>(pushClass: PushClass | 'Other', push: () => Promise<Result>): Promise<Result> {
+    this.sent[pushClass]++;
+    this.#wasLastOther = pushClass === 'Other';
+    this.#inFlight++;
+    try {
+      return await push();
+    } finally {
+      this.#inFlight--;
+      const now = this.clock.elapsed();
+      this.#unrecorded = pushesInWindow([...this.#unrecorded, now], this.pushesPerMinute ?? 1, now);
+    }
+  }
+
+  #pushes(): number[] {
+    return [...this.#recorded, ...this.#unrecorded, ...Array<number>(this.#inFlight).fill(this.clock.elapsed())];
+  }
+
+  #msUntil(pushClass: PushClass): number {
+    const { pushesPerMinute, clock } = this;
+    return pushesPerMinute === undefined
+      ? 0
+      : Math.ceil(/* mutant: push-budget */ msUntilPush(pushClass, this.#pushes(), pushesPerMinute, clock.elapsed()));
+  }
+
+  async #sleep(ms: number, signal?: AbortSignal): Promise<void> {
+    await this.clock.sleep(ms, signal);
+    signal?.throwIfAborted();
+  }
+}

@@ -1,0 +1,198 @@
+import type { Ledger } from '../api/ledger/ledger.js';
+import { GATEWAY_REPO, defaultPushesPerMinute } from '../api/protocol/cluster-access.js';
+import type { Source } from '../api/source/source.js';
+import { digest } from '../base/json.js';
+import type { FleetReader } from '../fleet/fleet-reader.js';
+import type { StateBranch } from '../fleet/state-branch-reader.js';
+import type { PushBudget } from '../gateway/repository/push-budget.js';
+import { GatewayRepository } from '../gateway/repository/repository.js';
+import { servedKeys } from '../gateway/repository/served-keys.js';
+import type { ClusterTips, GatewayService } from '../gateway/service.js';
+import type { Remote } from '../git/remote.js';
+import type { Clock } from '../runtime/clock.js';
+import type { Logger } from '../runtime/logger.js';
+import type { HubDiagnostic } from './hub-log.js';
+import { GatewayPublisher } from './publish/gateway-publisher.js';
+import { PushLost } from './publish/publisher.js';
+import { HubStopped } from './read/consistency.js';
+import type { HubSnapshot } from './read/consistent-reader.js';
+
+/**
+ * After a step, reports are collected for as long as that step took, within these limits. A stream of them then keeps
+ * the hub busy half of the time at most, and the rest is left for serving agents.
+ */
+const REPORT_DELAY_MS = { least: 100, most: 500 };
+
+export interface GatewayOptions {
+  /** Start as a standby. See `Hub.setActive`. */
+  readonly isStandby?: boolean;
+  readonly onHeartbeat?: GatewayService['heartbeat'];
+  /** A cluster's report has been accepted, and the next read will have it. */
+  readonly onReport?: (cluster: string) => void;
+  /** Another hub that serves the gateway has pushed, while this one was active. */
+  readonly onOtherWriter?: (id: string) => void;
+  /** See `StateStamp.watchedAt`. Undefined keeps the last value. */
+  readonly watchedAt?: () => number | undefined;
+}
+
+interface GatewayHostOptions {
+  readonly remote: Remote;
+  readonly sourceRef: string;
+  readonly budget: PushBudget;
+  /** Absent if this hub does not serve the gateway. It still writes `gitmada/state` for a fleet that has one. */
+  readonly gateway?: GatewayOptions;
+  readonly intervalMs?: number;
+  readonly wake?: (minDelayMs?: number) => void;
+  readonly clock: Clock;
+  readonly logger: Logger;
+}
+
+/** Connects the gateway's repository, its pushes and their budget to the hub's step. */
+export class GatewayHost {
+  readonly repository?: GatewayRepository;
+  readonly publisher: GatewayPublisher;
+  #listed?: { readonly branch: StateBranch; readonly at: number };
+  /** When the host was last asked for its refs, by the monotonic clock. Unset while the next step must ask again. */
+  #listedAt?: number;
+  #isReused = false;
+  #hasReports = false;
+  #hasReadWhileActive = false;
+  #lastStep = { ms: 0, hasFailed: false };
+  #ledger?: Ledger;
+  #keysFrom: readonly unknown[] = [];
+  #pushesPerMinute: number;
+
+  constructor(
+    private readonly reader: FleetReader,
+    private readonly options: GatewayHostOptions,
+  ) {
+    const { gateway, clock, intervalMs, remote } = options;
+    this.#pushesPerMinute = defaultPushesPerMinute(remote.url);
+    this.repository = gateway && new GatewayRepository({ ...gateway, clock, onChange: () => this.#wakeForReport() });
+    this.publisher = new GatewayPublisher(reader, {
+      ...options,
+      repository: this.repository,
+      id: gateway && digest([clock.now(), clock.random(), clock.random()]),
+      watchedAt: gateway?.watchedAt,
+      isOnce: intervalMs === undefined,
+    });
+  }
+
+  get isStandby(): boolean {
+    return this.repository?.isActive === false;
+  }
+
+  get warnings(): HubDiagnostic[] {
+    return this.isStandby ? [] : this.publisher.warnings;
+  }
+
+  /** How long until the gateway needs a step. */
+  get msUntilDue(): number {
+    const { clock, intervalMs = Infinity } = this.options;
+    // Steps that reports cause restart the caller's interval, and must not put off the next poll of the host.
+    const untilPoll = this.#isReused ? (this.#listedAt ?? -Infinity) + intervalMs - clock.elapsed() : Infinity;
+    return this.isStandby ? Infinity : Math.max(0, Math.min(untilPoll, this.publisher.msUntilDue));
+  }
+
+  setActive(isActive: boolean): void {
+    if (!this.repository || this.repository.isActive === isActive) return;
+    this.repository.setActive(isActive);
+    this.#hasReadWhileActive = false;
+    if (!isActive) return;
+    this.publisher.restart();
+    this.expectPush();
+    this.options.wake?.();
+  }
+
+  expectPush(): void {
+    this.#listedAt = undefined;
+  }
+
+  noteStep(ms: number, hasFailed: boolean): void {
+    this.#lastStep = { ms, hasFailed };
+    if (hasFailed) this.expectPush();
+  }
+
+  /** Runs one read of the fleet. It may reuse the last listing if only reports have woken the hub. */
+  async read<Result>(mayReuse: boolean, read: (reusesListing: boolean) => Promise<Result>): Promise<Result> {
+    const { clock, intervalMs = 0 } = this.options;
+    const isRecent = clock.elapsed() - (this.#listedAt ?? -Infinity) < intervalMs;
+    this.#isReused = mayReuse && this.#hasReports && isRecent && !this.publisher.isBehind;
+    this.#hasReports = false;
+    if (!this.#isReused) this.#listedAt = clock.elapsed();
+    const [afterRead, wasActive] = [this.repository?.beforeRead(), !this.isStandby];
+    try {
+      const result = await read(this.#isReused);
+      const { error } = this.reader.stateBranch;
+      if (error?.reason === 'NewerFormat') throw new HubStopped(`gitmada/state cannot be read: ${error.message}`);
+      if (!this.publisher.isBehind) this.followLedger(this.reader.ledger);
+      this.#hasReadWhileActive = wasActive && !this.isStandby;
+      return result;
+    } finally {
+      afterRead?.();
+    }
+  }
+
+  /** Returns false if nothing may be decided from this read, because the host lists less than has landed. */
+  async catchUp({ state, contradiction }: HubSnapshot, mayRecover: boolean, signal?: AbortSignal): Promise<boolean> {
+    const { publisher, isStandby } = this;
+    // The hub stops for a ledger that it cannot trust, and must not overwrite what that ledger's hub has stored.
+    if (state.ledgerError && !mayRecover) return true;
+    if (/* mutant: behind-listing */ publisher.isBehind) {
+      if (!isStandby && (await publisher.repair(state, signal)))
+        throw new PushLost('The hub has repaired gitmada/state.');
+      return false;
+    }
+    if (contradiction && !mayRecover && !isStandby) await publisher.flushAll(state, signal);
+    return true;
+  }
+
+  /** For FleetReader: the tips of the gateway's clusters, given the branch that it has just read. */
+  tipsFrom(branch: StateBranch): ReadonlyMap<string, ClusterTips> {
+    const { budget, clock, gateway } = this.options;
+    const { commit, stamp } = branch;
+    const last = this.#listed;
+    const isNew = stamp && commit && stamp.serial > (last?.branch.stamp?.serial ?? 0) && !this.publisher.isOwn(commit);
+    if (isNew) {
+      // The other hub's clock may be wrong, but its commit was not there at the last listing.
+      budget.adopt(stamp, Math.max(0, Math.min(clock.now() - stamp.time, clock.elapsed() - (last?.at ?? -Infinity))));
+      const isLatest = stamp.serial > (this.repository?.landed?.stamp?.serial ?? 0);
+      if (stamp.gateway && isLatest && this.#hasReadWhileActive) gateway?.onOtherWriter?.(stamp.gateway);
+    }
+    if (!this.#isReused || !last) this.#listed = { branch, at: clock.elapsed() };
+    return this.repository?.follow(branch, this.reader.store) ?? branch.clusters;
+  }
+
+  followSource({ fleet }: Source): void {
+    this.#pushesPerMinute = fleet.pushesPerMinute ?? defaultPushesPerMinute(this.options.remote.url);
+    this.followLedger(this.#ledger);
+  }
+
+  /** Takes the keys that may sign in from a ledger that has landed. */
+  followLedger(ledger: Ledger | undefined): void {
+    this.#ledger = ledger;
+    this.isNeededFor(ledger);
+    const from = [ledger?.members ?? NO_MEMBERS, this.reader.access] as const;
+    if (!this.repository || from.every((each, at) => each === this.#keysFrom[at])) return;
+    this.#keysFrom = from;
+    this.repository.setKeys(/* mutant: served-keys */ servedKeys(...from));
+  }
+
+  /** Whether this ledger, or the branch, has a cluster on the gateway. If so, the hub keeps to the budget from now on. */
+  isNeededFor(ledger: Ledger | undefined): boolean {
+    const isInUse =
+      this.reader.stateBranch.clusters.size > 0 ||
+      [...(ledger?.members.values() ?? [])].some(({ stateRepo }) => stateRepo === GATEWAY_REPO);
+    this.options.budget.pushesPerMinute = isInUse ? this.#pushesPerMinute : undefined;
+    return isInUse;
+  }
+
+  #wakeForReport(): void {
+    const { ms, hasFailed } = this.#lastStep;
+    this.#hasReports = true;
+    // While steps fail, the caller's backoff says when the host is asked again.
+    if (!hasFailed) this.options.wake?.(Math.max(REPORT_DELAY_MS.least, Math.min(ms, REPORT_DELAY_MS.most)));
+  }
+}
+
+const NO_MEMBERS: Ledger['members'] = new Map();
