@@ -51,7 +51,7 @@ const WORDING: Record<Exclude<MessageEvent, 'NotifierReady' | 'Summary'>, readon
     'need an approval',
     'Revert the change, or commit the file that this command writes: gitmada approve',
   ],
-  ClusterSilent: ['is silent', 'are silent', `Check the agent, and its way to the git host. ${STATUS}`],
+  ClusterSilent: ['is silent', 'are silent', `Check the agent, and its way to the gateway or git host. ${STATUS}`],
   ClusterReturned: ['is reporting again', 'are reporting again', ''],
   ClusterRemoved: ['was silent, and has left the fleet', 'were silent, and have left the fleet', ''],
 };

@@ -21,7 +21,7 @@ export interface ListingInputs {
   readonly fleet: FleetStatus;
   readonly source: Source;
   readonly interpreter: Interpreter;
-  /** When each cluster's last heartbeat was committed, by that cluster's clock. */
+  /** When each cluster was last known to be alive: see `heartbeatTimes`. */
   readonly heartbeats: ReadonlyMap<string, number>;
   readonly now: number;
   /** From `--cluster`: list only the objects on this cluster. */

@@ -8,7 +8,7 @@ import { shortCommit } from '../../base/words.js';
 import { clockWaits } from '../clock-waits.js';
 import type { Judgement } from '../commit/verdict.js';
 import { describeWorkRefusal } from '../fleet-status.js';
-import { HEARTBEATS_STOPPED, NEVER_REPORTED, readiness } from '../objects/cluster.js';
+import { NEVER_REPORTED, describeOverdue, describeSilence, readiness } from '../objects/cluster.js';
 import type { Impact } from '../progress/live-replicas.js';
 import { isProblem, outagesFirst } from '../progress/placement-status.js';
 import type { ResourceStatus } from '../progress/resource-status.js';
@@ -146,13 +146,8 @@ export function clusterProblem(member: Member, { fleet, silent }: FleetSnapshot)
     return problem(failure.reason === 'StateRepoDown' ? 'Silent' : 'Failed', failure.reason, failure.message);
   const report = fleet.reports.get(name);
   if (!report) return problem('Silent', 'NeverReported', NEVER_REPORTED);
-  if (liveness === 'Silent') return problem('Silent', 'Silent', HEARTBEATS_STOPPED);
-  if (silent.has(name))
-    return problem(
-      'Silent',
-      'HeartbeatOverdue',
-      "The cluster's heartbeat is overdue, so its last report is not trusted. Check that its agent and the hub are running",
-    );
+  if (liveness === 'Silent') return problem('Silent', 'Silent', describeSilence(member));
+  if (silent.has(name)) return problem('Silent', 'HeartbeatOverdue', describeOverdue(member));
   if (report.refusal) return problem('Failed', 'WorkRefused', describeWorkRefusal(report.refusal));
   const condition = blockageIn(report) ?? readiness(member, fleet);
   const { status, reason = 'NotReady', message = 'The cluster is not ready' } = condition;

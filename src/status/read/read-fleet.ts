@@ -3,11 +3,12 @@ import type { FleetReader } from '../../fleet/fleet-reader.js';
 import type { FleetState, PinnedSource } from '../../fleet/fleet-state.js';
 import { HEARTBEAT_REFS } from '../../state/refs.js';
 import { FleetStatus } from '../fleet-status.js';
+import { heartbeatTimes } from './heartbeat-times.js';
 import { readFailuresOf } from './read-failures.js';
 
 export interface LiveFleet extends PinnedSource {
   readonly fleet: FleetStatus;
-  /** When each cluster's last heartbeat was committed, by that cluster's clock. */
+  /** When each cluster was last known to be alive: see `heartbeatTimes`. */
   readonly heartbeats: ReadonlyMap<string, number>;
   readonly state: FleetState;
 }
@@ -32,14 +33,11 @@ export async function readFleet(reader: FleetReader, signal?: AbortSignal): Prom
       : ' If the hub runs a newer version, upgrade this one.';
     throw new Error(`This gitmada cannot read the source that the hub uses.${guess}\n${why.join('\n')}`);
   }
-  const heartbeats = [...state.heartbeats].flatMap(([cluster, { time }]) =>
-    time === undefined ? [] : [[cluster, time] as const],
-  );
   return {
     ...pinned,
     interpreter: pinned.interpreter.at(Date.now()),
     fleet: new FleetStatus(ledger, reports, readFailuresOf(state)),
-    heartbeats: new Map(heartbeats),
+    heartbeats: heartbeatTimes(state, reader.store),
     state,
   };
 }

@@ -3,6 +3,7 @@ import type { FleetReader } from '../../fleet/fleet-reader.js';
 import type { Oid } from '../../git/objects/codec.js';
 import { LEDGER_REF, STATUS_REFS, statusRef } from '../../state/refs.js';
 import { type ResourceStatus, resourceStatusesOf, silentClusters } from '../progress/resource-status.js';
+import { commitTime, latest } from './heartbeat-times.js';
 import { type LiveFleet, readFleet } from './read-fleet.js';
 
 /** The fleet at one moment, with everything that `status`, `wait` and the dashboard show. */
@@ -62,12 +63,10 @@ export class FleetWatcher {
     const tip = (await reader.remote.listRefs([sourceRef], signal)).get(sourceRef);
     const { fleet, heartbeats, state } = live;
     const now = this.now();
-    const timeOf = (commit: Oid | undefined): number | undefined =>
-      commit !== undefined && reader.store.hasWholeCommit(commit) ? reader.store.readCommit(commit).time : undefined;
     const lastHeard = new Map<string, number>();
     for (const name of fleet.ledger.members.keys()) {
-      const time = Math.max(heartbeats.get(name) ?? 0, timeOf(state.refs.get(statusRef(name))) ?? 0);
-      if (time > 0) lastHeard.set(name, time);
+      const time = latest(heartbeats.get(name), commitTime(reader.store, state.refs.get(statusRef(name))));
+      if (time !== undefined) lastHeard.set(name, time);
     }
     const silent = silentClusters(fleet, overdueClusters({ fleet, heartbeats: lastHeard }, now));
     const ledgerCommit = state.refs.get(LEDGER_REF);
@@ -85,7 +84,7 @@ export class FleetWatcher {
       branch,
       tip,
       ledgerCommit,
-      decidedAt: timeOf(ledgerCommit),
+      decidedAt: commitTime(reader.store, ledgerCommit),
       lastHeard,
       silent,
       statuses,
