@@ -2,6 +2,11 @@ import type { Socket } from 'node:net';
 import { ensure } from '../../base/collections.js';
 import type { GatewayLimits } from './limits.js';
 
+interface Request {
+  readonly isAnswered: boolean;
+  onEnd(listener: () => void): void;
+}
+
 export interface Connection {
   readonly socket: Socket;
   readonly address: string;
@@ -12,7 +17,9 @@ export interface Connection {
   /** Whether it has been anonymous for so long that it should carry no further request. */
   isExpiring: boolean;
   /** The request that is being answered, if any. */
-  current?: { readonly isAnswered: boolean; onEnd(listener: () => void): void };
+  current?: Request;
+  /** The same, once it is known to come from `cluster`. */
+  signedIn?: Request;
   /** Whether a further request waits behind `current`. */
   hasNext: boolean;
 }
@@ -46,17 +53,10 @@ export class Connections {
   accept(socket: Socket): void {
     const { remoteAddress: address } = socket;
     if (address === undefined) return void socket.destroy();
-    if (this.#anonymous >= this.limits.anonymousConnections) this.#closeOneAnonymous();
     const key = keyOf(socket);
     const connection: Connection = { socket, address, isExpiring: false, hasNext: false };
-    const half = this.limits.anonymousMs / 2;
-    connection.expiry = setTimeout(() => {
-      connection.isExpiring = true;
-      connection.expiry = setTimeout(() => this.close(connection, 'Expired'), half);
-    }, half);
     this.#byKey.set(key, connection);
-    ensure(this.#anonymousByAddress, address, () => new Set()).add(connection);
-    this.#anonymous++;
+    this.#makeAnonymous(connection);
     socket.once('close', () => {
       if (this.#byKey.get(key) === connection) this.#byKey.delete(key);
       this.#release(connection);
@@ -72,14 +72,16 @@ export class Connections {
 
   /** Counts a connection for the cluster whose request it carries. */
   assign(connection: Connection, cluster: string): void {
+    connection.signedIn = connection.current;
     if (connection.cluster === cluster || connection.socket.destroyed) return;
     this.#release(connection);
     connection.cluster = cluster;
     const own = ensure(this.#byCluster, cluster, () => new Set()).add(connection);
     for (const other of own) {
       if (own.size <= this.limits.clusterConnections) break;
-      // A busy one may by now carry a sign-in from another cluster. The limits on requests bound those.
       if (!other.current || other.current.isAnswered) this.close(other, 'TooManyOfCluster');
+      // Through a proxy, it may by now carry another cluster's sign-in. The cluster's own requests have their own limits.
+      else if (other.current !== other.signedIn) this.#makeAnonymous(other);
     }
   }
 
@@ -91,6 +93,18 @@ export class Connections {
 
   closeAll(): void {
     for (const { socket } of this.#byKey.values()) socket.destroy();
+  }
+
+  #makeAnonymous(connection: Connection): void {
+    this.#release(connection);
+    if (this.#anonymous >= this.limits.anonymousConnections) this.#closeOneAnonymous();
+    const half = this.limits.anonymousMs / 2;
+    connection.expiry = setTimeout(() => {
+      connection.isExpiring = true;
+      connection.expiry = setTimeout(() => this.close(connection, 'Expired'), half);
+    }, half);
+    ensure(this.#anonymousByAddress, connection.address, () => new Set()).add(connection);
+    this.#anonymous++;
   }
 
   /** Takes from the address that has the most, so that a flood from a few addresses pushes out only its own. */

@@ -130,7 +130,7 @@ export class GatewayServer implements HttpServer {
   #serve(request: IncomingMessage, response: ServerResponse, connection: Connection): void {
     const exchange = (connection.current = new Exchange(request, response, connection));
     exchange.onEnd(() => {
-      connection.current = undefined;
+      connection.current = connection.signedIn = undefined;
       this.options.observer?.onRequest(request.url ?? '', exchange.outcome);
     });
     if (this.#closed) return exchange.refuse('Stopping', { headers: { connection: 'close' } });
