@@ -16,6 +16,7 @@ import { postThrough } from '../../notify/delivery/post.js';
 import { notificationMetrics } from '../../notify/metrics.js';
 import { Notifications } from '../../notify/notifications.js';
 import { systemClock as clock } from '../../runtime/clock.js';
+import type { HttpServer } from '../../runtime/http-server.js';
 import { type Logger, createLogger } from '../../runtime/logger.js';
 import { poll } from '../../runtime/poll.js';
 import { stopSignal } from '../../runtime/stop-signal.js';
@@ -23,13 +24,14 @@ import { Trigger } from '../../runtime/trigger.js';
 import type { CommitKeys } from '../../state/trust.js';
 import { type CommitterFlags, committerFrom } from '../committer-flags.js';
 import type { LoopFlags } from '../flags.js';
+import { type GatewayFlags, GatewayPort } from '../gateway.js';
 import { type KeyFlags, keysFrom } from '../key-files.js';
 import { logFailure } from '../log-failure.js';
 import { Monitoring, metered } from '../monitoring.js';
 import { type WebhookFlags, webhookSecretFrom } from '../webhook-flags.js';
 
 export interface HubFlags
-  extends RepoFlags, LoopFlags, KeyFlags, CommitterFlags, WebhookFlags, Omit<ForgeFlags, 'repo'> {
+  extends RepoFlags, LoopFlags, KeyFlags, CommitterFlags, WebhookFlags, GatewayFlags, Omit<ForgeFlags, 'repo'> {
   readonly branch: string;
   readonly path: string;
   readonly recover?: boolean;
@@ -48,19 +50,18 @@ export async function hub(flags: HubFlags): Promise<number> {
   const direct = metered(plain, monitoring);
   const remote = (await forgeKindFrom(flags)) === 'gitlab' ? withGitLabWebhooks(direct) : direct;
   const logger = createLogger('hub', flags.logLevel);
+  const port = GatewayPort.from(flags, logger, monitoring?.metrics);
   const keys = { ...keysFrom(flags, 'hub', logger), committer: committerFrom(flags) };
   const trigger = new Trigger(clock);
   const ended = new AbortController();
   const whileRunning = AbortSignal.any([signal, ended.signal]);
   const hub = createHub(flags, { remote, keys, logger }, trigger, whileRunning);
   // A metered request counts as progress of the hub's step, and would hide a hung step from /healthz.
-  const notifications = createNotifications(flags, { remote: plain, keys, logger }, monitoring);
+  const notifications = createNotifications(flags, { remote: hub.withinBudget(plain), keys, logger }, monitoring);
   const forge = await statusForgeFrom(flags, whileRunning);
   const statuses = forge && new CommitStatusPoster({ forge, branch, path, clock, logger, signal: whileRunning });
   const monitor = monitoring && new HubMonitor(hub, monitoring, clock);
-  const secret = monitor && (await webhookSecretFrom(flags));
-  const routes = secret && [webhookRoute({ secret, branch, trigger, logger })];
-  const server = monitor && (await monitoring.serve(monitor, logger, routes));
+  const servers = await startServers(flags, { hub, monitoring, monitor, port, trigger, logger });
   logger.info({ repo: remote.url, branch, path, commitStatuses: forge !== undefined }, 'Starting the hub');
   let notifying: Promise<void> | undefined;
   try {
@@ -80,7 +81,33 @@ export async function hub(flags: HubFlags): Promise<number> {
     return 1;
   } finally {
     ended.abort();
-    await Promise.all([server?.close(), notifying]);
+    await Promise.all([...servers.map((server) => server.close()), notifying]);
+  }
+}
+
+interface Listening {
+  readonly hub: Hub;
+  readonly monitoring?: Monitoring;
+  readonly monitor?: HubMonitor;
+  readonly port?: GatewayPort;
+  readonly trigger: Trigger;
+  readonly logger: Logger;
+}
+
+/** Opens the ports of `--listen` and `--gateway`. Both take the forge's webhook. */
+async function startServers(flags: HubFlags, listening: Listening): Promise<HttpServer[]> {
+  const { hub, monitoring, monitor, port, trigger, logger } = listening;
+  const secret = (monitor ?? port) && (await webhookSecretFrom(flags));
+  const onPush = (): void => hub.expectPush();
+  const webhook = secret && webhookRoute({ secret, branch: flags.branch, trigger, logger, onPush });
+  const servers = monitoring && monitor ? [await monitoring.serve(monitor, logger, webhook && [webhook])] : [];
+  if (!port || !hub.gateway) return servers;
+  try {
+    return [...servers, await port.serve({ service: hub.gateway, source: () => hub.view?.source, webhook })];
+  } catch (error) {
+    // An open port would keep the process alive.
+    await servers[0]?.close();
+    throw error;
   }
 }
 
@@ -117,7 +144,8 @@ function createHub(flags: HubFlags, { remote, keys, logger }: Shared, trigger: T
     logger,
     intervalMs: once ? undefined : intervalMs,
     signal,
-    wake: once ? undefined : (): void => trigger.fire(),
+    wake: once ? undefined : (minDelayMs?: number): void => trigger.fire(minDelayMs),
+    gateway: flags.gateway === undefined ? undefined : {},
   });
 }
 

@@ -30,7 +30,9 @@ test("a stranger's body is not read, and neither is one that is declared too lar
     expect(error ?? raw.socket.errored).toBeInstanceOf(Error);
   });
   await Promise.all([...attempts, gateway.expectUnharmed()]);
-  expect((await a.git(ENDPOINTS.fetch, Buffer.alloc(GATEWAY_LIMITS.fetchBytes + 1), { expect: '100-continue' })).status).toBe(413);
+  expect(
+    (await a.git(ENDPOINTS.fetch, Buffer.alloc(GATEWAY_LIMITS.fetchBytes + 1), { expect: '100-continue' })).status,
+  ).toBe(413);
   expect((await gateway.send(ENDPOINTS.probe, { long: 'x'.repeat(GATEWAY_LIMITS.headerBytes) })).status).toBe(431);
 });
 
@@ -128,7 +130,9 @@ test('bytes in count as unpacked, and bytes out and time count too, while polls 
 });
 
 test('an upload may take long if it keeps the slowest rate, and is ended if it only drips', async () => {
-  const { signIn, connect, server } = await startGateway({ limits: { uploadStallMs: 1500, slowestBytesPerSecond: 500 } });
+  const { signIn, connect, server } = await startGateway({
+    limits: { uploadStallMs: 1500, slowestBytesPerSecond: 500 },
+  });
   const a = await signIn('a');
   const body = pushBody('a', undefined, { report: randomBytes(4000).toString('hex') });
   const upload = async (step: number) => {
@@ -171,7 +175,8 @@ test('a client that stops reading loses its download, at once if another cluster
 test('clusters that hold all the memory keep out only transfers of about their own size', () => {
   const buffers = new Buffers(GATEWAY_LIMITS);
   const evicted = [];
-  const hold = (cluster: string, mib: number) => buffers.hold({ cluster, evict: () => evicted.push(cluster) }, mib * MIB);
+  const hold = (cluster: string, mib: number) =>
+    buffers.hold({ cluster, evict: () => evicted.push(cluster) }, mib * MIB);
   expect([hold('0', 16), hold('0', 16), hold('0', 0)]).toEqual([true, false, true]);
   for (let cluster = 1; cluster < 16; cluster++) expect(hold(String(cluster), 16)).toBe(true);
   expect([hold('large', 9), evicted]).toEqual([false, []]);

@@ -88,7 +88,12 @@ export async function startGateway(options: Partial<GatewayServerOptions> = {}, 
   /** On a connection of its own, which the client closes. */
   const send = (path: string, headers: http.OutgoingHttpHeaders = {}, body?: Buffer, method = 'POST') =>
     new Promise<Reply>((resolve, reject) => {
-      const request = (ca ? https : http).request(`${server.url}/${path}`, { method, headers, agent: false, ca: ca?.() });
+      const request = (ca ? https : http).request(`${server.url}/${path}`, {
+        method,
+        headers,
+        agent: false,
+        ca: ca?.(),
+      });
       request.on('error', reject).end(body);
       request.on('response', (response) => {
         const { statusCode: status, headers } = response;

@@ -39,7 +39,7 @@ test('a poll is answered as soon as either tip differs, and not for a change of 
   }
 });
 
-test("a heartbeat vouches for the report only if the agent has sent its latest, and the hub has that one", async () => {
+test('a heartbeat vouches for the report only if the agent has sent its latest, and the hub has that one', async () => {
   const { signIn, service } = await startGateway();
   const a = await signIn('a');
   await a.push();
@@ -48,7 +48,11 @@ test("a heartbeat vouches for the report only if the agent has sent its latest, 
   await a.poll({ isHeartbeat: true });
   await a.poll({ isHeartbeat: true, isReportSent: true, known: { status: service.tips.a.work } });
   expect(service.heartbeats).toEqual(
-    [true, false, false].map((hasCurrentReport) => ({ cluster: 'a', hasCurrentReport, url: 'https://gateway.example.com' })),
+    [true, false, false].map((hasCurrentReport) => ({
+      cluster: 'a',
+      hasCurrentReport,
+      url: 'https://gateway.example.com',
+    })),
   );
 });
 

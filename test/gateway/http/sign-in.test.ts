@@ -65,7 +65,12 @@ test('whoever passes a sign-in on cannot change it, or use its signature for a c
   const signIn = parseSignIn(startSignIn(await challenge(), 'a', KEYS.a).authorization);
   const exchange = new KeyExchange();
   expect(sessionKeyOf(signIn, exchange)).toBeDefined();
-  const changes = [{ exchangeKey: exchange.publicKey }, { cluster: 'b' }, { url: 'x' }, { challenge: await challenge() }];
+  const changes = [
+    { exchangeKey: exchange.publicKey },
+    { cluster: 'b' },
+    { url: 'x' },
+    { challenge: await challenge() },
+  ];
   for (const change of changes) expect(sessionKeyOf({ ...signIn, ...change }, exchange)).toBeUndefined();
   const signed = strings('a', blobOf(signIn.publicKey), signIn.challenge, signIn.exchangeKey, '');
   expect(signerOfPayload(signed, signIn.signature, 'gateway-v1@gitmada.io')).toBe(KEYS.a.publicKey);
@@ -83,7 +88,7 @@ test('requests may overtake each other, but each counts once, and only at the hu
   expect(one.service.heartbeats).toHaveLength(4);
 });
 
-test("a captured header fits no other endpoint, method or body, and a failed try does not use it up", async () => {
+test('a captured header fits no other endpoint, method or body, and a failed try does not use it up', async () => {
   const { signIn, send, service } = await startGateway();
   const { session } = await signIn('a');
   const listing = encodeListRefs([]);
@@ -93,8 +98,11 @@ test("a captured header fits no other endpoint, method or body, and a failed try
   expect((await send(ENDPOINTS.fetch, { authorization }, listing)).status).toBe(200);
 
   const [real, swapped] = ['x', 'y'].map((report) => pushBody('a', undefined, { report }));
-  const withBody = (body) => send(ENDPOINTS.push, { authorization: session.authorize('POST', ENDPOINTS.push, real) }, body);
-  expect((await withBody(swapped.subarray(0, real.length))).body.toString()).toContain('not the one that the agent sent');
+  const withBody = (body) =>
+    send(ENDPOINTS.push, { authorization: session.authorize('POST', ENDPOINTS.push, real) }, body);
+  expect((await withBody(swapped.subarray(0, real.length))).body.toString()).toContain(
+    'not the one that the agent sent',
+  );
   expect((await withBody(Buffer.concat([real, real]))).reason).toBe('TooLarge');
   expect(service.tips.a.status).toBeUndefined();
 });
@@ -104,7 +112,9 @@ test("a cluster can neither read nor write another's refs", async () => {
   const a = await signIn('a');
   expect((await a.git(ENDPOINTS.fetch, encodeListRefs([]))).body.toString()).not.toContain(service.tips.b.work);
   expect((await a.fetch(service.tips.b.work)).body.toString()).toContain('not our ref');
-  expect((await a.git(ENDPOINTS.push, pushBody('b', undefined, { x: '' }))).body.toString()).toContain('may only update');
+  expect((await a.git(ENDPOINTS.push, pushBody('b', undefined, { x: '' }))).body.toString()).toContain(
+    'may only update',
+  );
   expect(service.tips.b.status).toBeUndefined();
 });
 
