@@ -84,6 +84,7 @@ export class Leader {
   readonly #reportNow: Trigger;
   readonly #watch: GatewayWatch;
   readonly #assertHeld: () => void;
+  #lastKey: string | undefined;
   #lastBlockage: string | undefined;
   #lastChangeCount = 0;
 
@@ -169,7 +170,10 @@ export class Leader {
   #noteAnswer({ tips, isBack, hasNewWork }: GatewayAnswer): void {
     // A hub that has crashed may have lost a report that it had acknowledged.
     const isUnexpected = /* mutant: send-again */ this.#publisher.checkRefs(refsOf(this.#options.cluster, tips));
-    if (isUnexpected) this.reporter.wake();
+    // No heartbeat wakes the report loop here, and a new key needs a report that is signed with it.
+    const key = this.#options.keys?.signing?.().publicKey;
+    if (isUnexpected || key !== this.#lastKey) this.reporter.wake();
+    this.#lastKey = key;
     // A push that seemed to fail may have landed since, and a Job may be waiting for it.
     const hasLanded = isUnexpected && tips.status !== undefined && tips.status === this.#publisher.latestCommit;
     if (isBack || hasNewWork) this.#fetchNow.fire();

@@ -3,7 +3,9 @@ import { RetryAfter } from '../../../src/agent/gateway/link.js';
 import { KubeError } from '../../../src/kube/errors.js';
 import { statusRef, workRef } from '../../../src/state/refs.js';
 import { readCommitOrder } from '../../../src/state/serial.js';
+import { signerOf } from '../../../src/state/trust.js';
 import { clock } from '../timer-clock.js';
+import { newKey } from './served-gateway.js';
 import { JOB, WEB, aJob, hang, pass, settledGateway, unreachable, virtualGateway, web } from './virtual-gateway.js';
 
 const fail =
@@ -39,6 +41,17 @@ describe('a waiting agent', () => {
     });
     expect(names.filter((name) => name !== 'poll')).toEqual(['fetch', 'push']);
     expect(count(names, 'poll')).toBe(2);
+  });
+
+  it('signs its report again within a period of getting a new key', async () => {
+    const rig = virtualGateway();
+    let key = newKey();
+    rig.release([web()]);
+    rig.start('agent', { keys: { signing: () => key } });
+    await pass(10);
+    key = newKey();
+    await pass(9);
+    expect(signerOf(rig.repository.store.read(rig.tips().status).data)).toEqual({ key: key.publicKey });
   });
 
   it('keeps a shorter period at once', async () => {
