@@ -2,17 +2,21 @@ import { randomUUID } from 'node:crypto';
 import { GATEWAY_REPO, stateRepoOf } from '../api/protocol/cluster-access.js';
 import type { Source } from '../api/source/source.js';
 import { UsageError } from '../base/usage-error.js';
+import type { RepoFlags } from '../fleet/credentials/flags.js';
+import { networkFrom } from '../fleet/credentials/resolver.js';
 import { type Certificate, watchCertificate } from '../gateway/http/certificate.js';
 import { gatewayServerMetrics } from '../gateway/http/metrics.js';
 import { GatewayServer, type ServerObserver } from '../gateway/http/server.js';
 import type { MissingKeys } from '../gateway/http/sign-ins.js';
+import { probeGateway } from '../gateway/probe-client.js';
 import type { GatewayService } from '../gateway/service.js';
+import type { Network } from '../net/network.js';
 import { systemClock as clock } from '../runtime/clock.js';
 import { type HttpServer, type ListenAddress, type Route, parseListenAddress } from '../runtime/http-server.js';
 import type { Logger } from '../runtime/logger.js';
 import type { Metrics } from '../runtime/metrics.js';
 
-export interface GatewayFlags {
+export interface GatewayFlags extends RepoFlags {
   readonly gateway?: string;
   readonly gatewayCertFile?: string;
   readonly gatewayKeyFile?: string;
@@ -37,6 +41,7 @@ export class GatewayPort {
   private constructor(
     readonly address: ListenAddress,
     private readonly certificate: (() => Certificate) | undefined,
+    private readonly network: Network,
     private readonly logger: Logger,
     metrics: Metrics | undefined,
   ) {
@@ -57,7 +62,18 @@ export class GatewayPort {
     const address = addressFrom(flags.gateway, flags);
     const hasTls = certFile !== undefined && keyFile !== undefined;
     const certificate = hasTls ? watchCertificate({ certFile, keyFile }, clock, logger) : undefined;
-    return new GatewayPort(address, certificate, logger, metrics);
+    return new GatewayPort(address, certificate, networkFrom(flags, process.env), logger, metrics);
+  }
+
+  /** Rejects unless this process answers at the gateway's public URL. */
+  readonly probe = async (url: string, signal: AbortSignal): Promise<void> => {
+    const { instance } = await probeGateway(this.network, url, signal);
+    if (instance !== this.instance) throw new Error('Another hub answered.');
+  };
+
+  async isServedByAnother(url: string | undefined): Promise<boolean> {
+    const answer = url === undefined ? undefined : await probeGateway(this.network, url).catch(() => undefined);
+    return answer !== undefined && answer.instance !== this.instance;
   }
 
   /** May be called again once the last server has been closed. */

@@ -7,11 +7,13 @@ import type { StateBranch } from '../fleet/state-branch-reader.js';
 import type { PushBudget } from '../gateway/repository/push-budget.js';
 import { GatewayRepository } from '../gateway/repository/repository.js';
 import { servedKeys } from '../gateway/repository/served-keys.js';
-import type { ClusterTips, GatewayService } from '../gateway/service.js';
+import type { ClusterTips } from '../gateway/service.js';
 import type { Remote } from '../git/remote.js';
 import type { Clock } from '../runtime/clock.js';
 import type { Logger } from '../runtime/logger.js';
 import type { HubDiagnostic } from './hub-log.js';
+import { GatewayLiveness } from './liveness/gateway-liveness.js';
+import type { GatewayProbe } from './liveness/gateway-reach.js';
 import { GatewayPublisher } from './publish/gateway-publisher.js';
 import { PushLost } from './publish/publisher.js';
 import { HubStopped } from './read/consistency.js';
@@ -26,13 +28,8 @@ const REPORT_DELAY_MS = { least: 100, most: 500 };
 export interface GatewayOptions {
   /** Start as a standby. See `Hub.setActive`. */
   readonly isStandby?: boolean;
-  readonly onHeartbeat?: GatewayService['heartbeat'];
-  /** A cluster's report has been accepted, and the next read will have it. */
-  readonly onReport?: (cluster: string) => void;
-  /** Another hub that serves the gateway has pushed, while this one was active. */
-  readonly onOtherWriter?: (id: string) => void;
-  /** See `StateStamp.watchedAt`. Undefined keeps the last value. */
-  readonly watchedAt?: () => number | undefined;
+  /** Without it, a silence counts only while another cluster is heard. */
+  readonly probe?: GatewayProbe;
 }
 
 interface GatewayHostOptions {
@@ -43,6 +40,7 @@ interface GatewayHostOptions {
   readonly gateway?: GatewayOptions;
   readonly intervalMs?: number;
   readonly wake?: (minDelayMs?: number) => void;
+  readonly signal?: AbortSignal;
   readonly clock: Clock;
   readonly logger: Logger;
 }
@@ -50,7 +48,10 @@ interface GatewayHostOptions {
 /** Connects the gateway's repository, its pushes and their budget to the hub's step. */
 export class GatewayHost {
   readonly repository?: GatewayRepository;
+  readonly liveness?: GatewayLiveness;
   readonly publisher: GatewayPublisher;
+  /** `Fleet.spec.gateway`. */
+  url?: string;
   #listed?: { readonly branch: StateBranch; readonly at: number };
   /** When the host was last asked for its refs, by the monotonic clock. Unset while the next step must ask again. */
   #listedAt?: number;
@@ -68,12 +69,29 @@ export class GatewayHost {
   ) {
     const { gateway, clock, intervalMs, remote } = options;
     this.#pushesPerMinute = defaultPushesPerMinute(remote.url);
-    this.repository = gateway && new GatewayRepository({ ...gateway, clock, onChange: () => this.#wakeForReport() });
+    const liveness = (this.liveness =
+      gateway &&
+      new GatewayLiveness({
+        ...options,
+        probe: gateway.probe,
+        isServing: () => this.repository?.isReady === true,
+        statusOf: (cluster) => this.repository?.tipsOf(cluster).status,
+        publicUrl: () => this.url,
+      }));
+    this.repository =
+      gateway &&
+      new GatewayRepository({
+        isStandby: gateway.isStandby,
+        clock,
+        onHeartbeat: (cluster, heartbeat) => liveness?.noteHeartbeat(cluster, heartbeat),
+        onReport: (cluster) => liveness?.noteReport(cluster),
+        onChange: () => this.#wakeForReport(),
+      });
     this.publisher = new GatewayPublisher(reader, {
       ...options,
       repository: this.repository,
       id: gateway && digest([clock.now(), clock.random(), clock.random()]),
-      watchedAt: gateway?.watchedAt,
+      watchedAt: () => liveness?.watchedAt,
       isOnce: intervalMs === undefined,
     });
   }
@@ -83,7 +101,7 @@ export class GatewayHost {
   }
 
   get warnings(): HubDiagnostic[] {
-    return this.isStandby ? [] : this.publisher.warnings;
+    return this.isStandby ? [] : [...this.publisher.warnings, ...(this.liveness?.warnings ?? [])];
   }
 
   /** How long until the gateway needs a step. */
@@ -97,6 +115,7 @@ export class GatewayHost {
   setActive(isActive: boolean): void {
     if (!this.repository || this.repository.isActive === isActive) return;
     this.repository.setActive(isActive);
+    this.liveness?.reset();
     this.#hasReadWhileActive = false;
     if (!isActive) return;
     this.publisher.restart();
@@ -149,7 +168,7 @@ export class GatewayHost {
 
   /** For FleetReader: the tips of the gateway's clusters, given the branch that it has just read. */
   tipsFrom(branch: StateBranch): ReadonlyMap<string, ClusterTips> {
-    const { budget, clock, gateway } = this.options;
+    const { budget, clock } = this.options;
     const { commit, stamp } = branch;
     const last = this.#listed;
     const isNew = stamp && commit && stamp.serial > (last?.branch.stamp?.serial ?? 0) && !this.publisher.isOwn(commit);
@@ -157,13 +176,14 @@ export class GatewayHost {
       // The other hub's clock may be wrong, but its commit was not there at the last listing.
       budget.adopt(stamp, Math.max(0, Math.min(clock.now() - stamp.time, clock.elapsed() - (last?.at ?? -Infinity))));
       const isLatest = stamp.serial > (this.repository?.landed?.stamp?.serial ?? 0);
-      if (stamp.gateway && isLatest && this.#hasReadWhileActive) gateway?.onOtherWriter?.(stamp.gateway);
+      if (stamp.gateway && isLatest && this.#hasReadWhileActive) this.liveness?.noteOtherWriter();
     }
     if (!this.#isReused || !last) this.#listed = { branch, at: clock.elapsed() };
     return this.repository?.follow(branch, this.reader.store) ?? branch.clusters;
   }
 
   followSource({ fleet }: Source): void {
+    this.url = fleet.gateway;
     this.#pushesPerMinute = fleet.pushesPerMinute ?? defaultPushesPerMinute(this.options.remote.url);
     this.followLedger(this.#ledger);
   }

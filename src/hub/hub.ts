@@ -181,6 +181,15 @@ export class Hub {
     return this.#gateway.repository;
   }
 
+  /** `Fleet.spec.gateway`, once a step has loaded the source. */
+  get gatewayUrl(): string | undefined {
+    return this.#gateway.url;
+  }
+
+  get isActive(): boolean {
+    return !this.#gateway.isStandby;
+  }
+
   /** A standby reads the fleet and loads its source, so that it can take over at once. It decides and serves nothing. */
   setActive(isActive: boolean): void {
     this.#gateway.setActive(isActive);
@@ -303,7 +312,8 @@ export class Hub {
       );
     }
     this.#log.untrustedWorkBranches(snapshot.tips);
-    const heartbeatStates = await this.#updateHeartbeats(snapshot.state, signal);
+    const ofRepositories = await this.#updateHeartbeats(snapshot.state, signal);
+    const heartbeatStates = new Map([...ofRepositories, ...(this.#gateway.liveness?.states(snapshot.state) ?? [])]);
     const signingKey = this.options.keys?.signing?.().publicKey;
     const ageKeys = (this.#ageKeys = await HubAgeKeys.read(this.options.ageKeyFile, this.#ageKeys));
     const isClockSteady = this.#clockMonitor.isSteady();
@@ -357,6 +367,7 @@ export class Hub {
     const onLanded = (): void => {
       this.#log.decision(decision.before, decision);
       this.#gateway.followLedger(ledger);
+      this.#gateway.liveness?.follow({ ...snapshot.state, ledger });
     };
     let commit = refs.get(LEDGER_REF);
     if (this.#gateway.isStandby) return undefined;

@@ -15,7 +15,7 @@ export class HubMonitor implements HealthState {
   #last?: { readonly at: number; readonly diagnostics: readonly Diagnostic[] };
 
   constructor(
-    private readonly hub: Pick<Hub, 'step' | 'view'>,
+    private readonly hub: Pick<Hub, 'step' | 'view' | 'isActive'>,
     private readonly monitoring: { readonly metrics: Metrics; readonly watchdog: Watchdog },
     private readonly clock: Pick<Clock, 'now' | 'elapsed'>,
   ) {
@@ -32,6 +32,7 @@ export class HubMonitor implements HealthState {
       'When a step of the hub last succeeded, or 0 if none has yet.',
       () => (this.#last?.at ?? 0) / 1000,
     );
+    metrics.gauge('hub_active', '0 while the hub is a standby, and otherwise 1.', () => Number(hub.isActive));
     metrics.gauges(
       'hub_diagnostics',
       'Problems that the last step found, by severity: error or warning.',

@@ -46,6 +46,12 @@ export function defineDaemons(program: Command): void {
         "the gateway's TLS certificate chain, in PEM; default: plain HTTP, for an Ingress",
       ),
       flag('--gateway-key-file <file>', 'the private key of that certificate, in PEM'),
+      flag('--lease <namespace/name>', 'elect one active hub by this Kubernetes Lease; the others forward to it'),
+      flag('--advertise-address <ip>', 'with --lease: the IP address at which the other hubs reach this one'),
+      flag(
+        '--kubeconfig <file>',
+        "with --lease; default: $KUBECONFIG, ~/.kube/config, or the pod's own ServiceAccount",
+      ),
       ...committerFlags(),
       ...loopFlags('decide once, publish and exit'),
       ...forgeFlags('none'),

@@ -1,4 +1,3 @@
-import type { Ledger } from '../../api/ledger/ledger.js';
 import { GATEWAY_REPO } from '../../api/protocol/cluster-access.js';
 import { type HeartbeatState, expectsHeartbeats } from '../../decide/members/members.js';
 import type { FleetState } from '../../fleet/fleet-state.js';
@@ -15,12 +14,16 @@ export interface GatewayLivenessOptions {
   readonly isServing: () => boolean;
   /** The tip of a cluster's status branch as the gateway serves it now. */
   readonly statusOf: (cluster: string) => Oid | undefined;
+  /** `Fleet.spec.gateway`. */
+  readonly publicUrl: () => string | undefined;
   readonly probe?: GatewayProbe;
-  /** Asks for a step of the hub. */
+  /** Asks for a step of the hub. Without it, time is kept only at the hub's steps. */
   readonly wake?: () => void;
   readonly clock: Clock;
   readonly signal?: AbortSignal;
 }
+
+type Reading = Pick<FleetState, 'ledger' | 'refs' | 'reports'>;
 
 /** The timers advance four times in the shortest period, and at least this often. */
 const LONGEST_TICK_MS = 2000;
@@ -33,6 +36,7 @@ const SHORTEST_TICK_MS = 100;
  */
 export class GatewayLiveness {
   #timers = new Map<string, GatewayTimer>();
+  #knowsMembers = false;
   #reach: GatewayReach;
   #confirmations: ReportConfirmations;
   #advancedAt = 0;
@@ -51,14 +55,14 @@ export class GatewayLiveness {
 
   /**
    * The latest wall-clock time at which every Reporting cluster is known to have been within its threshold of silence.
-   * Undefined if this hub has yet to hear from one of them.
+   * Undefined if this hub has neither heard from one of them nor begun to count its silence.
    */
   get watchedAt(): number | undefined {
     const { clock, isServing } = this.options;
     const now = clock.elapsed();
-    let until = isServing() && this.#isTicking ? now : -Infinity;
-    for (const { member, heardAt, thresholdMs } of this.#timers.values())
-      if (member.liveness === 'Reporting') until = Math.min(until, heardAt + thresholdMs);
+    let until = isServing() && this.#knowsMembers ? now : -Infinity;
+    for (const timer of this.#timers.values())
+      if (timer.member.liveness === 'Reporting') until = Math.min(until, timer.watchedUntil);
     return until === -Infinity ? undefined : Math.round(clock.now() - (now - until));
   }
 
@@ -82,12 +86,13 @@ export class GatewayLiveness {
   /** Forgets all that was heard. Call when the hub becomes active or a standby, since agents then talk to another. */
   reset(): void {
     this.#timers.clear();
+    this.#knowsMembers = false;
     this.#reach = new GatewayReach(this.options);
     this.#confirmations.forgetAll();
   }
 
-  /** Call with each ledger that is read or written. `url` is `Fleet.spec.gateway`. */
-  follow(ledger: Ledger | undefined, { refs, reports }: Pick<FleetState, 'refs' | 'reports'>, url?: string): void {
+  /** Call with each ledger that the hub writes. */
+  follow({ ledger, refs, reports }: Reading): void {
     this.#advance();
     const timers = new Map<string, GatewayTimer>();
     const position = { epoch: ledger?.epoch ?? 0, sequence: ledger?.sequence ?? 0 };
@@ -100,15 +105,16 @@ export class GatewayLiveness {
       timers.set(name, timer ?? new GatewayTimer(reading));
     }
     this.#timers = timers;
-    this.#reach.follow(url);
-    if (!this.#isTicking) void this.#keepTicking();
+    this.#knowsMembers = true;
+    if (this.options.wake && !this.#isTicking && timers.size > 0) void this.#keepTicking();
   }
 
-  /** Each cluster's state for a decision that rests on the reports at `refs`. Call `follow` first. */
-  states({ refs }: Pick<FleetState, 'refs'>): Map<string, HeartbeatState> {
+  /** Each cluster's state for a decision that rests on this reading. */
+  states(reading: Reading): Map<string, HeartbeatState> {
+    this.follow(reading);
     const { clock } = this.options;
     const wallOffset = clock.now() - clock.elapsed();
-    const confirmed = this.#confirmations.among(this.#timers.keys(), refs);
+    const confirmed = this.#confirmations.among(this.#timers.keys(), reading.refs);
     this.#announced = this.#summary();
     return new Map(
       Array.from(this.#timers, ([name, timer]) => {
@@ -144,6 +150,7 @@ export class GatewayLiveness {
     const now = this.options.clock.elapsed();
     const gapMs = now - this.#advancedAt;
     this.#advancedAt = now;
+    this.#reach.follow(this.options.publicUrl());
     if (/* mutant: standby-silence */ !this.options.isServing()) return false;
     const { provenAt, isBroken, isProbeFailing } = this.#reach;
     const reach = { provenAt, isBroken, isProbeFailing };

@@ -58,6 +58,11 @@ export class GatewayTimer {
     return this.thresholdMs - this.#countedMs;
   }
 
+  /** Until when the cluster may be called Reporting. One that has not been heard yet may be while its silence counts. */
+  get watchedUntil(): number {
+    return this.heardAt === -Infinity && this.#countedMs > 0 ? Infinity : this.heardAt + this.thresholdMs;
+  }
+
   get isLate(): boolean {
     return this.#countedMs > this.thresholdMs / 2 || this.#probationMs > 0;
   }

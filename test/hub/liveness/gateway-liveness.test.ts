@@ -39,6 +39,7 @@ class Fleet {
       clock: this.clock,
       isServing: () => this.isServing,
       statusOf: (name) => this.refs.get(statusRef(name)),
+      publicUrl: () => PUBLIC,
       probe: () => (this.isProbeAnswered() ? Promise.resolve() : Promise.reject(new Error('No route.'))),
       wake: () => void this.step(),
     });
@@ -57,19 +58,18 @@ class Fleet {
   }
 
   step(refs = this.refs) {
-    const follow = (): void => {
+    const reading = () => {
       const ledger = { ...emptyLedger('test'), sequence: this.sequence, members: new Map(this.members) };
-      this.liveness.follow(ledger, this, PUBLIC);
+      return { ledger, refs, reports: this.reports };
     };
     this.steps++;
-    follow();
-    const states = this.liveness.states({ refs });
+    const states = this.liveness.states(reading());
     for (const [name, { silent, isBack }] of states) {
       const member = this.members.get(name);
       if (silent && member.liveness === 'Reporting') this.silentAt.set(name, this.clock.elapsed());
       if (silent || isBack) this.members.set(name, { ...member, liveness: silent ? 'Silent' : 'Reporting' });
     }
-    follow();
+    this.liveness.follow(reading());
     return states;
   }
 
@@ -147,8 +147,8 @@ describe('the hub', () => {
   test('gives agents a minute after it starts, and then finds the one that is dead', async () => {
     const fleet = new Fleet('abc', 2);
     fleet.canConnect = (name) => name === 'c';
-    await fleet.run(60);
-    expect(fleet.liveness.watchedAt).toBeUndefined();
+    expect((await fleet.run(59)).liveness.watchedAt).toBeUndefined();
+    expect((await fleet.run(3)).liveness.watchedAt).toBe(Date.now());
     fleet.canConnect = (name) => name !== 'a';
     expect([(await fleet.run(10)).everSilent, fleet.liveness.watchedAt]).toEqual(['a', Date.now()]);
   });
