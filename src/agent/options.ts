@@ -1,10 +1,10 @@
+import type { Remote } from '../git/remote.js';
 import type { KubeApi } from '../kube/api.js';
 import type { Clock } from '../runtime/clock.js';
 import type { Logger } from '../runtime/logger.js';
 import type { Trigger } from '../runtime/trigger.js';
 import type { CommitKeys } from '../state/trust.js';
 import type { LocalState } from './desired/local-state.js';
-import type { AgentRemote } from './gateway/link.js';
 import type { AgentEvent } from './report/events.js';
 
 export interface LeaseTiming {
@@ -18,7 +18,7 @@ export const DEFAULT_LEASE_TIMING: LeaseTiming = { durationSeconds: 15, renewMs:
 /** The agent's settings, and all its access to the outside. Tests and the simulation pass fakes here. */
 export interface AgentOptions {
   readonly kube: KubeApi;
-  readonly remote: AgentRemote;
+  readonly remote: Remote;
   /** Says so while `remote` works only with a credential that a restart would lose. The agent is then not ready. */
   readonly credentialProblem?: () => string | undefined;
   readonly clock: Clock;

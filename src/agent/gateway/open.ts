@@ -5,7 +5,7 @@ import { parseLocation } from '../../git/location.js';
 import { openRemote } from '../../git/open.js';
 import type { Remote, RemoteOptions } from '../../git/remote.js';
 import { Network } from '../../net/network.js';
-import { PossibleGatewayError } from './link.js';
+import { PossibleGatewayError } from './errors.js';
 
 export interface AgentRemoteOptions extends RemoteOptions {
   readonly cluster: string;

@@ -3,7 +3,7 @@
 import { GitError } from '../../git/errors.js';
 import { backoff, jitter } from '../../runtime/backoff.js';
 import type { Clock } from '../../runtime/clock.js';
-import { PossibleGatewayError, RetryAfter } from './link.js';
+import { PossibleGatewayError, RetryAfter } from './errors.js';
 
 /** Many load balancers give up on a response after 30 s, so even a longer period has a poll this often. */
 export const LONGEST_POLL_MS = 25_000;

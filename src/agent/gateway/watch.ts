@@ -4,7 +4,7 @@ import { Trigger } from '../../runtime/trigger.js';
 import type { AgentOptions } from '../options.js';
 import { HoldLimit } from './hold-limit.js';
 import type { GatewayLink, GatewayPoll } from '../../git/gateway-link.js';
-import { PossibleGatewayError } from './link.js';
+import { PossibleGatewayError } from './errors.js';
 import { timedPoll } from './timed-poll.js';
 import { pollTiming, retryDelayMs } from './timing.js';
 import { sameTips } from './tips.js';

@@ -1,5 +1,5 @@
 import { describe, expect, it } from 'vitest';
-import { RetryAfter } from '../../../src/agent/gateway/link.js';
+import { RetryAfter } from '../../../src/agent/gateway/errors.js';
 import { KubeError } from '../../../src/kube/errors.js';
 import { statusRef, workRef } from '../../../src/state/refs.js';
 import { readCommitOrder } from '../../../src/state/serial.js';

@@ -6,7 +6,7 @@ import { join } from 'node:path';
 import { pino } from 'pino';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import { dryRun } from '../../../src/agent/dry-run/dry-run.js';
-import { PossibleGatewayError } from '../../../src/agent/gateway/link.js';
+import { PossibleGatewayError } from '../../../src/agent/gateway/errors.js';
 import { openAgentRemote } from '../../../src/agent/gateway/open.js';
 import { retryDelayMs } from '../../../src/agent/gateway/timing.js';
 import { reportCapabilities } from '../../../src/agent/report/first-report.js';
@@ -105,8 +105,8 @@ describe('signing in', () => {
 });
 
 it.for<[number, object, string, RegExp]>([
-  [502, {}, 'Unreachable', /A proxy cannot reach the hub.*title is "Oops"/],
-  [200, {}, 'Protocol', /did not come from the gateway.*title is "Oops"/],
+  [502, {}, 'Unreachable', /title is "Oops"\. A proxy cannot reach the hub/],
+  [200, {}, 'Protocol', /title is "Oops"\. The answer did not come from the gateway/],
   [401, { 'www-authenticate': 'Basic' }, 'Unauthorized', /A proxy asks for a login/],
   [403, {}, 'Unauthorized', /A proxy or firewall refused/],
   [413, {}, 'TooLarge', /client_max_body_size/],

@@ -1,7 +1,7 @@
 // A client that costs the hub what an agent does, and this machine much less. It signs in, long-polls with heartbeats,
 // fetches and verifies each work commit, and pushes a signed report that all is healthy. It has no cluster.
 import { setMaxListeners } from 'node:events';
-import type { AgentRemote } from '../../../src/agent/gateway/link.js';
+import type { Remote } from '../../../src/git/remote.js';
 import { ALL_AGENT_FEATURES } from '../../../src/api/protocol/agent-features.js';
 import type { PublicKey } from '../../../src/crypto/ssh-keys.js';
 import type { ClusterTips } from '../../../src/gateway/service.js';
@@ -41,7 +41,7 @@ class LightAgent {
   }
 
   /** Throws at the first failure. */
-  async run(remote: AgentRemote, hubKey: PublicKey): Promise<void> {
+  async run(remote: Remote, hubKey: PublicKey): Promise<void> {
     const { signal } = this.stop;
     const refs = await remote.listRefs([workRef(this.name), statusRef(this.name)], signal);
     let tips: ClusterTips = { work: refs.get(workRef(this.name)), status: refs.get(statusRef(this.name)) };
@@ -55,7 +55,7 @@ class LightAgent {
     }
   }
 
-  async #accept(remote: AgentRemote, commit: string, hubKey: PublicKey): Promise<void> {
+  async #accept(remote: Remote, commit: string, hubKey: PublicKey): Promise<void> {
     const [store, before] = [this.#store, this.#accepted];
     await remote.fetch(store, { wants: [commit], haves: before ? [before.commit] : [] }, this.stop.signal);
     const problem = distrust(store.read(commit).data, [hubKey]);
@@ -68,7 +68,7 @@ class LightAgent {
     }
   }
 
-  async #report(remote: AgentRemote, from: string | undefined): Promise<string> {
+  async #report(remote: Remote, from: string | undefined): Promise<string> {
     const [store, ref, now] = [this.#store, statusRef(this.name), Date.now()];
     const tree = writeReportTree(store, { ...reportOf(this.#accepted), features: ALL_AGENT_FEATURES });
     if (from !== undefined) await remote.fetch(store, { wants: [from], haves: [] }, this.stop.signal);
@@ -88,7 +88,7 @@ export class LightPool {
     this.members = sites.map((site) => new LightAgent(site));
   }
 
-  start(remoteOf: (site) => AgentRemote, hubKey: PublicKey): void {
+  start(remoteOf: (site) => Remote, hubKey: PublicKey): void {
     this.members.forEach(async (member, index) => {
       const { signal } = member.stop;
       await clock.sleep(index * START_EVERY_MS);

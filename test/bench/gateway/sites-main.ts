@@ -1,6 +1,7 @@
 // One of the processes behind `Sites`.
 import { keyOfManifest } from '../../../src/api/kubernetes/identity.js';
-import type { AgentRemote, GatewayLink } from '../../../src/agent/gateway/link.js';
+import type { GatewayLink } from '../../../src/git/gateway-link.js';
+import type { Remote } from '../../../src/git/remote.js';
 import { openAgentRemote } from '../../../src/agent/gateway/open.js';
 import { parseSigningKey } from '../../../src/crypto/ssh-keys.js';
 import { AgentPool } from '../agents/agent-pool.js';
@@ -18,7 +19,7 @@ let pool: AgentPool | LightPool;
 let answers = new Map<string, number>();
 
 /** The agent's real client, which notes when a poll is answered. */
-function remoteOf({ name, key, url }): AgentRemote {
+function remoteOf({ name, key, url }): Remote {
   const remote = openAgentRemote(url, { cluster: name, signing: () => key });
   const gateway: GatewayLink = {
     async poll(request, signal) {

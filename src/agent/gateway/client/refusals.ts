@@ -5,7 +5,7 @@ import { GitError, type GitErrorReason } from '../../../git/errors.js';
 import { sanitize } from '../../../git/protocol/sanitize.js';
 import type { HttpResponse } from '../../../net/http-client.js';
 import { retryAfterMs } from '../../../net/retry-after.js';
-import { RetryAfter } from '../link.js';
+import { RetryAfter } from '../errors.js';
 
 const LONGEST_TEXT = 500;
 
@@ -20,7 +20,7 @@ export function refusalOf(response: HttpResponse): GitError {
   const { status, headers } = response;
   const [reason, hint] = explain(response);
   const waitMs = retryAfterMs(headers, Date.now());
-  const message = sanitize({ redact: (text) => text }, `HTTP ${status}. ${hint}${quote(response)}`);
+  const message = sanitize({ redact: (text) => text }, `HTTP ${status}.${quote(response)} ${hint}`);
   return new GitError(reason, message, waitMs === undefined ? undefined : { cause: new RetryAfter(waitMs) });
 }
 
@@ -30,15 +30,15 @@ function quote(response: HttpResponse): string {
     return title ? ` The page's title is "${title}".` : '';
   }
   const text = contentTypeOf(response) === 'text/plain' ? response.body.toString('utf8', 0, LONGEST_TEXT).trim() : '';
-  return text && ` The server says: ${text}`;
+  return text && ` The ${response.headers[REASON_HEADER] ? 'gateway' : 'server'} says: ${text.replace(/\.?$/, '.')}`;
 }
 
 type Explanation = readonly [GitErrorReason, string];
 
-/** The gateway's own text follows these. */
+/** These follow the gateway's own text. */
 const FROM_GATEWAY: Readonly<Partial<Record<RefusalReason, Explanation>>> = {
   NotReady: ['Unreachable', "The hub is not ready. If this lasts, check the hub's log and the git host."],
-  Pending: ['Unreachable', "The hub is waiting for the git host. If this lasts, check the hub's log."],
+  Pending: ['Unreachable', "If this lasts, check the git host and the hub's log."],
   TooLarge: ['TooLarge', 'See the limits of the gateway in docs/reference/limits.md.'],
   NotFound: ['NotFound', "Check the gateway's URL, and how any proxy rewrites its path."],
   BadRequest: ['Protocol', 'Check that no proxy changes the requests.'],

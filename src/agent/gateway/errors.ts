@@ -1,8 +1,4 @@
 import { GitError } from '../../git/errors.js';
-import type { Remote } from '../../git/remote.js';
-
-export type { GatewayLink, GatewayPoll } from '../../git/gateway-link.js';
-export type AgentRemote = Remote;
 
 /** A failure of a repository that has never answered this agent, which has a signing key for it and no git credential. */
 export class PossibleGatewayError extends GitError {
