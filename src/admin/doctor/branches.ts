@@ -6,7 +6,7 @@ import { Pusher } from '../../hub/publish/pusher.js';
 import { systemClock } from '../../runtime/clock.js';
 import { isStateRef } from '../../state/default-branch.js';
 import { isStaleRefusal } from '../../state/push-refusals.js';
-import { LEDGER_REF, WORK_REFS, statusRef } from '../../state/refs.js';
+import { LEDGER_REF, STATE_REF, WORK_REFS, statusRef } from '../../state/refs.js';
 import { type Finding, failure, listNames, ok, warning } from './finding.js';
 
 /** The most branches to test. A forge runs its hooks for each pushed branch, so testing thousands would be slow. */
@@ -41,8 +41,10 @@ export async function checkProtection(
   cluster: string | undefined,
 ): Promise<Finding[]> {
   const isOurs = (ref: string): boolean =>
-    cluster === undefined ? ref === LEDGER_REF || ref.startsWith(WORK_REFS) : ref === statusRef(cluster);
-  const likeliestFirst = new Set([defaultStateBranch(refs) ?? LEDGER_REF, LEDGER_REF, ...refs.keys()]);
+    cluster === undefined
+      ? ref === LEDGER_REF || ref === STATE_REF || ref.startsWith(WORK_REFS)
+      : ref === statusRef(cluster);
+  const likeliestFirst = new Set([defaultStateBranch(refs) ?? LEDGER_REF, LEDGER_REF, STATE_REF, ...refs.keys()]);
   const ours = [...likeliestFirst].filter((ref) => refs.has(ref) && isOurs(ref));
   const updates = ours.slice(0, MOST_BRANCHES).map((ref) => ({ ref, from: refs.get(ref), to: refs.get(ref) }));
   if (updates.length === 0) return [];

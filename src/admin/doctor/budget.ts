@@ -10,7 +10,8 @@ const POLLS_PER_MINUTE = 900;
 const rate = (perMinute: number): string => String(Number(perMinute.toPrecision(3)));
 
 /** Checks the pushes and polls that each state repository gets from an idle fleet. */
-export function checkBudget({ source, clustersByRepo, flags }: Inspection): Finding[] {
+export function checkBudget({ source, clustersByRepo, gateway, flags }: Inspection): Finding[] {
+  if (gateway) return [];
   if (!source) return [skipped('budget', 'The push budget needs the source.', 'Run doctor for the hub.')];
   const repositories = [...clustersByRepo].filter(
     ([, clusters]) => flags.cluster === undefined || clusters.some(({ name }) => name === flags.cluster),

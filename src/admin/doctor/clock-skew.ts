@@ -1,3 +1,4 @@
+import { GATEWAY_REPO } from '../../api/protocol/cluster-access.js';
 import { formatAge } from '../../base/duration.js';
 import { MISSED_HEARTBEATS } from '../../decide/members/members.js';
 import { HEARTBEAT_REFS, refsByCluster } from '../../state/refs.js';
@@ -31,7 +32,7 @@ export function checkCommitClocks({ tips, store, ledger }: Inspection, readFrom:
   const ahead = [...tips].filter(([, tip]) => timeOf(tip) - now > TOLERATED_MS);
   const behind = [...refsByCluster(tips, HEARTBEAT_REFS)].filter(([cluster, tip]) => {
     const member = ledger?.members.get(cluster);
-    if (member?.liveness !== 'Reporting') return false;
+    if (member?.liveness !== 'Reporting' || member.stateRepo === GATEWAY_REPO) return false;
     return readFrom - timeOf(tip) > (MISSED_HEARTBEATS + 1) * member.heartbeatSeconds * 1000 + TOLERATED_MS;
   });
   const findings: Finding[] = [];

@@ -1,10 +1,11 @@
 import { messageOf } from '../../api/diagnostics.js';
 import { connect } from '../../kube/client.js';
 import { systemClock } from '../../runtime/clock.js';
-import { signingStore } from '../../state/trust.js';
+import { type CommitKeys, signingStore } from '../../state/trust.js';
 import { checkBudget } from './budget.js';
 import { checkCommitClocks, checkServerClock } from './clock-skew.js';
 import { type Finding, failure } from './finding.js';
+import { checkGateway } from './gateway/checks.js';
 import { checkWriting } from './git-access.js';
 import { checkHosts } from './host-checks.js';
 import { type DoctorFlags, Inspection } from './inspection.js';
@@ -15,22 +16,26 @@ import { apiServerTime, checkRbac } from './rbac.js';
 /** Runs every check of `gitmada doctor`. A failed check skips only the checks that depend on it. */
 export async function diagnose(flags: DoctorFlags): Promise<Finding[]> {
   const startedAt = systemClock.now();
-  const [inspection, keys] = await Promise.all([Inspection.of(flags), readKeyFiles(flags)]);
-  const clocks = checkCommitClocks(inspection, startedAt, systemClock.now());
+  const keys = await readKeyFiles(flags);
   const { signing } = keys;
   // Sign the test commits as the hub or agent would, since the host may accept only signed commits.
-  const store = signingStore({
+  const commitKeys: CommitKeys = {
     signing: signing && (() => signing),
     committer: { name: flags.committerName, email: flags.committerEmail },
-  });
+  };
+  const inspection = await Inspection.of(flags, commitKeys.signing);
+  const clocks = checkCommitClocks(inspection, startedAt, systemClock.now());
+  const store = signingStore(commitKeys);
   const findings = [...inspection.findings];
   const { cluster, probeBranch } = flags;
-  for (const remote of inspection.writableRepos)
-    findings.push(
-      ...(await checkWriting({ remote, store, cluster, probeBranch, isStateRepo: remote !== inspection.main })),
-    );
-  findings.push(...(await checkHosts(flags, inspection.writableRepos)));
+  for (const remote of inspection.writableRepos) {
+    const [isStateRepo, needsCustomRefs] = [remote !== inspection.main, inspection.needsCustomRefs(remote)];
+    findings.push(...(await checkWriting({ remote, store, cluster, probeBranch, isStateRepo, needsCustomRefs })));
+  }
+  const hasGateway = inspection.source?.fleet.gateway !== undefined;
+  findings.push(...(await checkHosts({ ...flags, hasGateway }, inspection.writableRepos)));
   findings.push(
+    ...(await checkGateway(inspection, commitKeys)),
     ...(await checkKeys(inspection, keys)),
     ...(await checkNotifiers(inspection)),
     ...checkBudget(inspection),

@@ -43,6 +43,8 @@ const CUSTOM_REF: ScratchRef = {
   fix: 'Give the credential write access, and have the host allow refs/gitmada/*, which holds the heartbeats.',
 };
 
+const ONLY_FOR_CUSTOM_REFS = [CUSTOM_REF.checks.create, 'git.hidden-refs', 'git.delete'];
+
 const BRANCH: ScratchRef = {
   prefix: 'refs/heads/gitmada/doctor/',
   name: 'branches under gitmada/',
@@ -61,6 +63,8 @@ interface Writer {
    * branch, as the hub would. Doctor never creates the first branch of the source repository.
    */
   readonly isStateRepo: boolean;
+  /** False for a repository that gets only branches, as from a gateway. */
+  readonly needsCustomRefs: boolean;
 }
 
 /** Checks write access by creating, force-pushing and deleting a scratch ref. No existing ref is changed. */
@@ -71,10 +75,13 @@ export async function checkWriting(writer: Writer): Promise<Finding[]> {
     const refs = await remote.listRefs(['HEAD', 'refs/heads/']);
     findings.push(...checkDefaultBranch(remote.url, refs));
     const custom = await probe(writer, CUSTOM_REF);
-    findings.push(...custom.findings, ...(await checkBranchRules(writer, refs.size === 0)));
+    // This probe is worth making even where those refs are not needed, since it finds other rules and starts no CI job.
+    const isNeedless = !writer.needsCustomRefs && custom.takesSameCommit === undefined;
+    const matters = ({ check }: Finding): boolean => writer.needsCustomRefs || !ONLY_FOR_CUSTOM_REFS.includes(check);
+    findings.push(...custom.findings.filter(matters), ...(await checkBranchRules(writer, refs.size === 0)));
     // The protection check pushes branches to the commits that they already have. A host that refuses every such push
     // would fail it for the wrong reason.
-    if (custom.takesSameCommit) findings.push(...(await checkProtection(remote, store, refs, cluster)));
+    if (custom.takesSameCommit || isNeedless) findings.push(...(await checkProtection(remote, store, refs, cluster)));
   } catch (error) {
     findings.push(gitFailure('git.write', error));
   }

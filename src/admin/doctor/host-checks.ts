@@ -17,6 +17,7 @@ export interface HostFlags extends RepoFlags, Omit<ForgeFlags, 'repo'> {
   readonly cluster?: string;
   readonly branch: string;
   readonly path: string;
+  readonly hasGateway?: boolean;
 }
 
 /**
@@ -97,17 +98,21 @@ async function checkStatuses(flags: HostFlags, commit: Oid, env: NodeJS.ProcessE
 
 /**
  * Warns if the hub's scheduled workflow is only on the source branch. GitHub and Gitea run schedules only from the
- * default branch.
+ * default branch. With a gateway, warns if there is such a workflow at all.
  */
 async function checkSchedule(flags: HostFlags, remote: Remote, tip: Oid, head: Oid | undefined): Promise<Finding[]> {
-  if (head === undefined || head === tip) return [];
+  if (!flags.hasGateway && (head === undefined || head === tip)) return [];
   const store = new ObjectStore();
   const scheduledIn = async (commit: Oid): Promise<string | undefined> => {
     await remote.fetch(store, { wants: [commit], haves: [tip] });
     return findScheduledHub(store, commit, flags.branch);
   };
   const file = await scheduledIn(tip);
-  if (file === undefined || (await scheduledIn(head)) !== undefined) return [];
+  if (file !== undefined && flags.hasGateway) {
+    const message = `${file} runs a second hub, which takes pushes from the gateway's budget and hears no heartbeat.`;
+    return [warning('forge.schedule', message, 'Delete that file.')];
+  }
+  if (file === undefined || head === undefined || (await scheduledIn(head)) !== undefined) return [];
   const message = `The schedule in ${file} never runs, since ${flags.branch} is not the default branch. So the hub reads no reports between pushes.`;
   const fix =
     'Commit a copy of the file to the default branch too, under any name. Remove it if the hub runs as a daemon.';

@@ -1,6 +1,7 @@
+import { openAgentRemote } from '../../agent/gateway/open.js';
 import { formatDiagnostic, hasErrors } from '../../api/diagnostics.js';
 import type { Ledger } from '../../api/ledger/ledger.js';
-import { stateRepoOf } from '../../api/protocol/cluster-access.js';
+import { GATEWAY_REPO, stateRepoOf } from '../../api/protocol/cluster-access.js';
 import type { Cluster } from '../../api/source/cluster.js';
 import type { Source } from '../../api/source/source.js';
 import { ensure } from '../../base/collections.js';
@@ -8,12 +9,14 @@ import type { RepoFlags } from '../../fleet/credentials/flags.js';
 import { type Remotes, remoteFrom, remotesFrom } from '../../fleet/credentials/remotes.js';
 import { FleetReader } from '../../fleet/fleet-reader.js';
 import { FleetContext } from '../../fleet/load-context.js';
+import type { StateBranch } from '../../fleet/state-branch-reader.js';
 import { GitError } from '../../git/errors.js';
 import { ObjectStore } from '../../git/object-store.js';
 import type { Oid } from '../../git/objects/codec.js';
 import type { Remote } from '../../git/remote.js';
 import { StateError } from '../../state/format.js';
 import { HEARTBEAT_REFS, LEDGER_REF, heartbeatRef, statusRef, workRef } from '../../state/refs.js';
+import type { CommitKeys } from '../../state/trust.js';
 import { type WorkSnapshot, readWorkCommit } from '../../state/work-branch.js';
 import { type Finding, failure, ok, warning } from './finding.js';
 import { gitFailure } from './git-access.js';
@@ -27,12 +30,21 @@ export interface DoctorFlags extends RepoFlags {
   readonly kubeconfig?: string;
   readonly context?: string;
   readonly systemNamespace: string;
+  readonly lease?: { readonly namespace: string; readonly name: string };
   readonly signingKey?: string;
   readonly hubKeys?: string;
   readonly ageKeyFile?: string;
   readonly notifierDir?: string;
   readonly interval: number;
   readonly probeBranch?: boolean;
+}
+
+function signInFailure({ reason, message }: GitError): Finding {
+  const fix =
+    reason === 'Unauthorized'
+      ? 'Push the Cluster that "gitmada join" wrote, and run its install script. Then run doctor for the hub.'
+      : 'Run doctor for the hub. If that finds nothing, check the proxies between this site and the gateway.';
+  return failure('gateway.sign-in', message, fix);
 }
 
 /**
@@ -42,24 +54,34 @@ export interface DoctorFlags extends RepoFlags {
 export class Inspection {
   readonly findings: Finding[] = [];
   readonly store = new ObjectStore();
-  /** The repositories that could be read, among those that this hub or agent pushes to. */
+  /** The git repositories that could be read, among those that this hub or agent pushes to. */
   readonly writableRepos: Remote[] = [];
   /** The tips of the ledger, work, status and heartbeat refs that the checks need. Their commits are in `store`. */
   readonly tips = new Map<string, Oid>();
-  /** The source's Clusters, by the URL of their state repository. */
+  /** The source's Clusters, by the URL of their state repository. Those of the gateway are left out. */
   readonly clustersByRepo = new Map<string, Cluster[]>();
   source?: Source;
   ledger?: Ledger;
+  stateBranch?: StateBranch;
   work?: WorkSnapshot;
+  /** For an agent: its state repository, if that is a gateway. */
+  gateway?: Remote;
 
   private constructor(
     readonly flags: DoctorFlags,
     private readonly remotes: Remotes,
   ) {}
 
-  static async of(flags: DoctorFlags): Promise<Inspection> {
-    const inspection = new Inspection(flags, remotesFrom(flags));
-    await inspection.#attempt(() => inspection.#read());
+  static async of(flags: DoctorFlags, signing: CommitKeys['signing']): Promise<Inspection> {
+    const { cluster } = flags;
+    const remotes =
+      cluster === undefined
+        ? remotesFrom(flags)
+        : remotesFrom(flags, process.env, undefined, (url, options) =>
+            openAgentRemote(url, { ...options, cluster, signing }),
+          );
+    const inspection = new Inspection(flags, remotes);
+    await inspection.#attempt(remotes.main, () => inspection.#read());
     return inspection;
   }
 
@@ -73,13 +95,22 @@ export class Inspection {
     return this.source?.clusters.find(({ name }) => name === this.flags.cluster);
   }
 
-  async #attempt(work: () => Promise<void> | void): Promise<void> {
+  /** Whether this hub or agent writes heartbeats, their probe or the record of notifications to the repository. */
+  needsCustomRefs(remote: Remote): boolean {
+    const { source } = this;
+    return (
+      source?.fleet.gateway === undefined || this.clustersByRepo.has(remote.url) || Boolean(source.notifiers?.length)
+    );
+  }
+
+  async #attempt(remote: Remote, work: () => Promise<void> | void): Promise<void> {
     try {
       await work();
     } catch (error) {
       if (!(error instanceof GitError)) throw error;
-      this.findings.push(gitFailure('git.read', error));
+      this.findings.push(remote.gateway ? signInFailure(error) : gitFailure('git.read', error));
     }
+    if (remote.gateway) this.gateway = remote;
   }
 
   async #read(): Promise<void> {
@@ -90,20 +121,29 @@ export class Inspection {
     // An agent's `--repo` may be a state repository, whose main branch holds only a README. So for an agent, read the
     // source only if the ledger is in the same repository.
     if (cluster === undefined || this.tips.has(LEDGER_REF)) await this.#readSource(sourceRef);
-    this.findings.push(ok('git.read', `${main.url} can be read.`));
+    if (!main.gateway) this.findings.push(ok('git.read', `${main.url} can be read.`));
 
-    for (const stateRepo of this.#openStateRepos()) await this.#attempt(() => this.#readState(stateRepo));
+    for (const stateRepo of this.#openStateRepos()) await this.#attempt(stateRepo, () => this.#readState(stateRepo));
+  }
+
+  /** `--repo`, unless the source says where this agent's branches are. If that is the gateway, then the gateway. */
+  #firstRepos(): Remote[] {
+    const { source, cluster } = this;
+    if (!source || !cluster) return [this.main];
+    const { gateway } = source.fleet;
+    return gateway && stateRepoOf(cluster, source.fleet) === GATEWAY_REPO ? [this.remotes.open(gateway)] : [];
   }
 
   /** Fills `clustersByRepo`, and returns the state repositories that this hub or agent uses. */
   #openStateRepos(): Set<Remote> {
     const { main, source } = this;
     const { cluster } = this.flags;
-    const ours = new Set<Remote>(cluster === undefined || !this.cluster ? [main] : []);
+    const ours = new Set(this.#firstRepos());
     if (!source) return ours;
     const reported = new Set<string | undefined>();
     for (const each of source.clusters) {
       const url = stateRepoOf(each, source.fleet);
+      if (url === GATEWAY_REPO) continue;
       const isOurs = cluster === undefined || cluster === each.name;
       const stateRepo = url === undefined ? main : this.#open(url, isOurs && !reported.has(url));
       if (!stateRepo && isOurs) reported.add(url);
@@ -136,6 +176,7 @@ export class Inspection {
     const state = await reader.read([sourceRef]);
     const { refs, ledger, ledgerError } = state;
     this.ledger = ledger;
+    this.stateBranch = reader.stateBranch;
     if (ledgerError) {
       const fix =
         ledgerError.reason === 'NewerFormat'
@@ -174,8 +215,9 @@ export class Inspection {
     const names =
       cluster === undefined ? [HEARTBEAT_REFS] : [workRef, statusRef, heartbeatRef].map((of) => of(cluster));
     await this.#fetch(stateRepo, names);
-    this.writableRepos.push(stateRepo);
-    if (stateRepo !== this.remotes.main)
+    if (!stateRepo.gateway) this.writableRepos.push(stateRepo);
+    if (stateRepo.gateway) this.findings.push(ok('gateway.sign-in', `${stateRepo.url} takes the signing key.`));
+    else if (stateRepo !== this.remotes.main)
       this.findings.push(ok('git.read', `The state repository ${stateRepo.url} can be read.`));
     if (cluster === undefined) return;
     if (stateRepo !== this.remotes.main) {

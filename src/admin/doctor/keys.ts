@@ -2,7 +2,7 @@ import { readFile, stat } from 'node:fs/promises';
 import { unseal } from '../../agent/apply/unseal.js';
 import { formatDiagnostic, messageOf } from '../../api/diagnostics.js';
 import { ANNOTATIONS } from '../../api/kubernetes/well-known.js';
-import { agentKeysOf } from '../../api/protocol/cluster-access.js';
+import { GATEWAY_REPO, agentKeysOf, stateRepoOf } from '../../api/protocol/cluster-access.js';
 import { SEALED_FIELD, recipientsOf } from '../../api/protocol/secrets.js';
 import type { Cluster } from '../../api/source/cluster.js';
 import { decodeText } from '../../base/text.js';
@@ -108,8 +108,10 @@ function hubSigning({ flags, tips, store }: Inspection, { signing, hub = [] }: K
   return failure('keys.signing', `The hub would refuse the ledger. ${untrusted.message}`, fix);
 }
 
+/** A cluster of the gateway has a check of its own, since it cannot report at all without a key. */
 function unlistedAgents({ source }: Inspection): Finding | undefined {
-  const unlisted = (source?.clusters ?? []).filter((each) => !agentKeysOf(each)).map(({ name }) => name);
+  const clusters = source?.clusters.filter((each) => stateRepoOf(each, source.fleet) !== GATEWAY_REPO) ?? [];
+  const unlisted = clusters.filter((each) => !agentKeysOf(each)).map(({ name }) => name);
   if (unlisted.length === 0) return undefined;
   const fix = `List each agent's public key in its Cluster's ${ANNOTATIONS.agentKeys}.`;
   return warning(
@@ -126,7 +128,9 @@ async function hubAge({ flags, source }: Inspection, { ageRecipients }: KeyFiles
   return failure('keys.age', formatDiagnostic(problem), 'Give --age-key-file a key that the file is encrypted to.');
 }
 
-function agentSigning({ flags, cluster }: Inspection, { signing }: KeyFiles): Finding | undefined {
+function agentSigning({ flags, cluster, gateway }: Inspection, { signing }: KeyFiles): Finding | undefined {
+  // The sign-in has tested the key.
+  if (gateway) return undefined;
   const listed = cluster && agentKeysOf(cluster);
   if (flags.signingKey === undefined) {
     if (!listed) return unsigned('agent');

@@ -35,6 +35,8 @@ interface Permission {
    */
   readonly namespaces?: readonly string[];
   readonly purpose: string;
+  /** Default: the agent. */
+  readonly neededBy?: 'hub';
   /** The agent can run without this permission, but loses a feature. */
   readonly optional?: boolean;
 }
@@ -132,8 +134,9 @@ export async function checkRbac(kube: KubeApi, namespace: string, work: WorkSnap
   ];
 }
 
-async function review(kube: KubeApi, need: Permission, user: string): Promise<Finding | undefined> {
-  const { type, subresource, name, purpose } = need;
+/** Undefined if the user has the permission. */
+export async function review(kube: KubeApi, need: Permission, user: string): Promise<Finding | undefined> {
+  const { type, subresource, name, purpose, neededBy = 'agent' } = need;
   const group = groupOf(type.apiVersion);
   const may = async (verb: string, namespace?: string): Promise<boolean> => {
     const spec = { resourceAttributes: { group, resource: type.plural, subresource, name, verb, namespace } };
@@ -156,7 +159,7 @@ async function review(kube: KubeApi, need: Permission, user: string): Promise<Fi
   if (verbs.size === 0) return undefined;
   const resource = subresource ? `${type.plural}/${subresource}` : type.plural;
   const where = places.size > 0 ? `in ${listNames([...places])}` : 'throughout the cluster';
-  const message = `${user} may not ${[...verbs].join(', ')} ${resource}${name ? `/${name}` : ''} ${where}. The agent needs that ${purpose}.`;
+  const message = `${user} may not ${[...verbs].join(', ')} ${resource}${name ? `/${name}` : ''} ${where}. The ${neededBy} needs that ${purpose}.`;
   const names = name ? `resourceNames: [${name}], ` : '';
   const rule = `{apiGroups: ["${group}"], resources: [${resource}], ${names}verbs: [${[...verbs].join(', ')}]}`;
   const fix = `Add to ${places.size > 0 ? 'a Role there' : 'its ClusterRole'}: ${rule}`;

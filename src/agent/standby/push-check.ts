@@ -17,7 +17,11 @@ const NO_SUCH_REF = /unable to resolve reference|reference does not exist/;
  * checked the credential and run its hooks. So if the push fails only there, a real one would have landed. A gateway
  * has no heartbeat ref, so there the check goes to the status branch.
  */
-export async function checkPushAccess(options: AgentOptions, workCommit: Oid, signal: AbortSignal): Promise<void> {
+export async function checkPushAccess(
+  options: Pick<AgentOptions, 'remote' | 'cluster' | 'clock' | 'keys'>,
+  workCommit: Oid,
+  signal: AbortSignal,
+): Promise<void> {
   const { remote, cluster, clock, keys } = options;
   const ref = remote.gateway ? statusRef(cluster) : heartbeatRef(cluster);
   /** Returns the host's reason if it objects to anything but the old value. */

@@ -1,0 +1,29 @@
+import { networkFrom } from '../../../fleet/credentials/resolver.js';
+import { systemClock } from '../../../runtime/clock.js';
+import type { CommitKeys } from '../../../state/trust.js';
+import type { Finding } from '../finding.js';
+import type { Inspection } from '../inspection.js';
+import { checkAddress } from './address.js';
+import { checkClusters, checkGatewayBudget, checkSignOfLife } from './hub.js';
+import { checkLease } from './lease.js';
+import { checkSite } from './site.js';
+
+/** Every check of the gateway, from the hub's end or a site's. There are none in a fleet without one. */
+export async function checkGateway(inspection: Inspection, keys: CommitKeys): Promise<Finding[]> {
+  const { flags, source, ledger, stateBranch, gateway, work, main, clustersByRepo } = inspection;
+  const { cluster } = flags;
+  const url = cluster === undefined ? source?.fleet.gateway : gateway?.url;
+  if (url === undefined) return [];
+  const now = systemClock.now();
+  const findings = await checkAddress(url, networkFrom(flags, process.env), now);
+  if (cluster !== undefined && gateway && work)
+    findings.push(...(await checkSite({ remote: gateway, cluster, keys, work })));
+  if (cluster !== undefined || !source || !stateBranch) return findings;
+  return [
+    ...findings,
+    checkSignOfLife(stateBranch, now),
+    checkGatewayBudget(source, main.url, clustersByRepo.get(main.url)?.length ?? 0),
+    ...checkClusters(source, ledger),
+    await checkLease(flags),
+  ];
+}
