@@ -1,5 +1,6 @@
 import type { Ledger } from '../api/ledger/ledger.js';
-import { GATEWAY_REPO, defaultPushesPerMinute } from '../api/protocol/cluster-access.js';
+import { GATEWAY_REPO, defaultPushesPerMinute, stateRepoOf } from '../api/protocol/cluster-access.js';
+import type { Cluster } from '../api/source/cluster.js';
 import type { Source } from '../api/source/source.js';
 import { digest } from '../base/json.js';
 import type { FleetReader } from '../fleet/fleet-reader.js';
@@ -11,6 +12,7 @@ import type { ClusterTips } from '../gateway/service.js';
 import type { Remote } from '../git/remote.js';
 import type { Clock } from '../runtime/clock.js';
 import type { Logger } from '../runtime/logger.js';
+import type { GatewayPushes } from './gateway-metrics.js';
 import type { HubDiagnostic } from './hub-log.js';
 import { GatewayLiveness } from './liveness/gateway-liveness.js';
 import type { GatewayProbe } from './liveness/gateway-reach.js';
@@ -57,6 +59,8 @@ export class GatewayHost {
   #listedAt?: number;
   #isReused = false;
   #hasReports = false;
+  /** The source has been loaded since this hub started, or became active. */
+  #hasSource = false;
   #hasReadWhileActive = false;
   #lastStep = { ms: 0, hasFailed: false };
   #ledger?: Ledger;
@@ -104,6 +108,15 @@ export class GatewayHost {
     return this.isStandby ? [] : [...this.publisher.warnings, ...(this.liveness?.warnings ?? [])];
   }
 
+  get pushes(): GatewayPushes | undefined {
+    const { sent, left } = this.options.budget;
+    const storedAt = (this.repository?.landed ?? this.reader.stateBranch).stamp?.time ?? 0;
+    const backlog = this.repository?.backlog ?? { reports: 0, awaited: 0, oldestMs: 0 };
+    return left === undefined
+      ? undefined
+      : { sent, storedAt, budgetLeft: left, decisionWaitMs: this.publisher.waitingMs, ...backlog };
+  }
+
   /** How long until the gateway needs a step. */
   get msUntilDue(): number {
     const { clock, intervalMs = Infinity } = this.options;
@@ -119,6 +132,7 @@ export class GatewayHost {
     this.#hasReadWhileActive = false;
     if (!isActive) return;
     this.publisher.restart();
+    this.#hasSource = false;
     this.expectPush();
     this.options.wake?.();
   }
@@ -171,21 +185,25 @@ export class GatewayHost {
     const { budget, clock } = this.options;
     const { commit, stamp } = branch;
     const last = this.#listed;
-    const isNew = stamp && commit && stamp.serial > (last?.branch.stamp?.serial ?? 0) && !this.publisher.isOwn(commit);
-    if (isNew) {
+    const known = Math.max(last?.branch.stamp?.serial ?? 0, this.repository?.landed?.stamp?.serial ?? 0);
+    if (stamp && commit && stamp.serial > known && !this.publisher.isOwn(commit)) {
       // The other hub's clock may be wrong, but its commit was not there at the last listing.
       budget.adopt(stamp, Math.max(0, Math.min(clock.now() - stamp.time, clock.elapsed() - (last?.at ?? -Infinity))));
-      const isLatest = stamp.serial > (this.repository?.landed?.stamp?.serial ?? 0);
-      if (stamp.gateway && isLatest && this.#hasReadWhileActive) this.liveness?.noteOtherWriter();
+      if (stamp.gateway && this.#hasReadWhileActive) this.liveness?.noteOtherWriter();
     }
     if (!this.#isReused || !last) this.#listed = { branch, at: clock.elapsed() };
     return this.repository?.follow(branch, this.reader.store) ?? branch.clusters;
   }
 
-  followSource({ fleet }: Source): void {
+  followSource({ fleet, clusters, notifiers }: Source): void {
+    const { remote, budget } = this.options;
     this.url = fleet.gateway;
-    this.#pushesPerMinute = fleet.pushesPerMinute ?? defaultPushesPerMinute(this.options.remote.url);
+    this.#pushesPerMinute = fleet.pushesPerMinute ?? defaultPushesPerMinute(remote.url);
     this.followLedger(this.#ledger);
+    if (this.#hasSource) return;
+    this.#hasSource = true;
+    const usesSourceRepo = (cluster: Cluster): boolean => budget.covers(stateRepoOf(cluster, fleet) ?? remote.url);
+    if (this.repository && (notifiers.length > 0 || clusters.some(usesSourceRepo))) budget.assumeOthers();
   }
 
   /** Takes the keys that may sign in from a ledger that has landed. */

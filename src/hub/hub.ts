@@ -10,12 +10,13 @@ import type { Clock } from '../runtime/clock.js';
 import type { Logger } from '../runtime/logger.js';
 import { HashKey } from '../secrets/hash-key.js';
 import { HubAgeKeys } from '../secrets/keys.js';
-import { LEDGER_REF } from '../state/refs.js';
+import { LEDGER_REF, STATE_REF } from '../state/refs.js';
 import type { CommitKeys } from '../state/trust.js';
 import { BackgroundWork } from './background-work.js';
 import { clusterDiagnostics } from './cluster-diagnostics.js';
 import { Decider, type DecisionRequest, type HubDecision } from './decider.js';
 import { GatewayHost, type GatewayOptions } from './gateway-host.js';
+import type { GatewayPushes } from './gateway-metrics.js';
 import { HubLog } from './hub-log.js';
 import { IdleCache, digestFleet } from './idle-cache.js';
 import { ClockMonitor } from './liveness/clock-monitor.js';
@@ -117,7 +118,7 @@ export class Hub {
     const { keys, clock, logger, intervalMs } = options;
     const pushTimeoutMs = intervalMs && Math.min(PUSH_TIMEOUT_MS, intervalMs / 2);
     this.#sourceRef = `refs/heads/${options.branch}`;
-    const budget = (this.#budget = new PushBudget(clock));
+    const budget = (this.#budget = new PushBudget(options.remote.url, clock));
     this.#reader = new FleetReader(budget.limited(options.remote), {
       gatewayTips: (branch) => this.#gateway.tipsFrom(branch),
       keys,
@@ -184,6 +185,11 @@ export class Hub {
   /** `Fleet.spec.gateway`, once a step has loaded the source. */
   get gatewayUrl(): string | undefined {
     return this.#gateway.url;
+  }
+
+  /** Undefined for a fleet without a gateway. */
+  get gatewayPushes(): GatewayPushes | undefined {
+    return this.#gateway.pushes;
   }
 
   get isActive(): boolean {
@@ -396,7 +402,8 @@ export class Hub {
     const diagnostics = [...decision.diagnostics, ...clusterDiagnostics(state), ...published.diagnostics];
     const step = { diagnostics, wakeAt };
     this.#lastDiagnostics = diagnostics;
-    const isIdle = decision.ledger === state.ledger && published.pushed === 0 && !hasTransientProblem(choice);
+    const hasPushed = published.pushed > 0 || this.#reader.stateBranch.commit !== state.refs.get(STATE_REF);
+    const isIdle = decision.ledger === state.ledger && !hasPushed && !hasTransientProblem(choice);
     if (isIdle) this.#idle.set(fingerprint, step, readAt, Math.min(wakeAt ?? Infinity, readAt + published.retryInMs));
     return step;
   }

@@ -3,6 +3,7 @@ import type { Clock } from '../runtime/clock.js';
 import type { HealthState, Watchdog } from '../runtime/health.js';
 import type { Metrics } from '../runtime/metrics.js';
 import { FleetGauges, countByLabel } from './fleet-gauges.js';
+import { registerGatewayPushes } from './gateway-metrics.js';
 import type { Hub, HubStep } from './hub.js';
 
 const DECISION_BUCKETS = [0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100];
@@ -15,7 +16,7 @@ export class HubMonitor implements HealthState {
   #last?: { readonly at: number; readonly diagnostics: readonly Diagnostic[] };
 
   constructor(
-    private readonly hub: Pick<Hub, 'step' | 'view' | 'isActive'>,
+    private readonly hub: Pick<Hub, 'step' | 'view' | 'isActive' | 'gatewayPushes'>,
     private readonly monitoring: { readonly metrics: Metrics; readonly watchdog: Watchdog },
     private readonly clock: Pick<Clock, 'now' | 'elapsed'>,
   ) {
@@ -44,6 +45,7 @@ export class HubMonitor implements HealthState {
           (this.#last?.diagnostics ?? []).map(({ severity }) => severity),
         ),
     );
+    registerGatewayPushes(metrics, () => hub.gatewayPushes);
     new FleetGauges(hub, clock).register(metrics);
   }
 

@@ -44,6 +44,20 @@ export class Metrics {
     return new Counter({ name: PREFIX + name, help, labelNames, registers: [this.#registry] });
   }
 
+  /** Registers a counter whose totals are kept elsewhere, and read at each scrape. */
+  counters(name: string, help: string, labelNames: readonly string[], read: () => Iterable<Sample>): void {
+    new Counter({
+      name: PREFIX + name,
+      help,
+      labelNames,
+      registers: [this.#registry],
+      collect() {
+        this.reset();
+        for (const [labels, value] of read()) this.inc(labels, value);
+      },
+    });
+  }
+
   histogram(name: string, help: string, buckets: number[]): Histogram {
     return new Histogram({ name: PREFIX + name, help, buckets, registers: [this.#registry] });
   }

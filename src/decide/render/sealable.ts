@@ -20,7 +20,7 @@ export const HOW_TO_ADD_AGE_KEY = `Run "gitmada join NAME" for a cluster that ha
  * repositories give the same text, they count as shared, and the only harm is that a Secret is held for lack of a key
  * when it could have been sent unsealed.
  */
-function repositoryOf(url: string): string {
+export function repositoryOf(url: string): string {
   const [, host = '', path = url] =
     /^\w+:\/\/(?:[^/@]*@)?([^/:]*)(?::\d+)?(\/.*)$/.exec(url) ?? /^[^/@]+@([^/:]+):(.*)$/.exec(url) ?? [];
   // Drop the parts that differ between ssh and https: a host prefix `ssh.` or `altssh.`, Azure DevOps's `v3` and `_git`

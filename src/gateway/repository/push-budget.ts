@@ -1,3 +1,4 @@
+import { repositoryOf } from '../../decide/render/sealable.js';
 import type { Remote } from '../../git/remote.js';
 import type { Clock } from '../../runtime/clock.js';
 import type { StateStamp } from '../../state/state-branch.js';
@@ -5,6 +6,7 @@ import { type PushClass, msUntilPush, pushesInWindow, pushesLeft } from '../budg
 
 /** A commit's time is from before its push. Unless the hub has seen better, the push is taken to have lasted this long. */
 const USUAL_PUSH_MS = 2000;
+const MINUTE_MS = 60_000;
 /** How long the hub lets a push that has been waiting go first. */
 const GIVE_WAY_MS = 100;
 
@@ -22,7 +24,10 @@ export class PushBudget {
   #othersWaiting = 0;
   #wasLastOther = false;
 
-  constructor(private readonly clock: Clock) {}
+  constructor(
+    private readonly url: string,
+    private readonly clock: Clock,
+  ) {}
 
   get left(): number | undefined {
     const { pushesPerMinute } = this;
@@ -32,6 +37,11 @@ export class PushBudget {
   /** Whether a push from `limited` is waiting for its turn. */
   get isDelayingOthers(): boolean {
     return this.#othersWaiting > 0;
+  }
+
+  /** Whether pushes to this URL count. It may name the repository in another way, as by ssh. */
+  covers(url: string): boolean {
+    return repositoryOf(url) === repositoryOf(this.url);
   }
 
   msUntil(pushClass: PushClass): number {
@@ -52,12 +62,13 @@ export class PushBudget {
     this.sent[pushClass]--;
   }
 
-  /** Wraps the source's repository, so that each push waits for the budget. State repositories have their own. */
+  /** Wraps the source's repository, so that each push waits for the budget. Other repositories are not limited. */
   limited(remote: Remote): Remote {
     const { url, open, chartAccess } = remote;
     return {
       url,
-      open,
+      // A Cluster stays off the gateway by naming a state repository, which may be the source's.
+      open: open && ((other) => (this.covers(other) ? this.limited(open(other)) : open(other))),
       chartAccess,
       listRefs: (names, signal) => remote.listRefs(names, signal),
       fetch: (store, request, signal) => remote.fetch(store, request, signal),
@@ -88,6 +99,19 @@ export class PushBudget {
   adopt({ recentPushes }: StateStamp, ageMs: number): void {
     const at = this.clock.elapsed() - ageMs;
     this.#recorded = [at + Math.min(ageMs, USUAL_PUSH_MS), ...recentPushes.map((ms) => at - ms)];
+  }
+
+  /**
+   * Call in a hub that has just started or taken over. Its predecessor may have made other pushes after its last state commit,
+   * which tells nothing of them. So count as many as it could have made.
+   */
+  assumeOthers(): void {
+    const { pushesPerMinute, clock } = this;
+    const [since, now] = [Math.max(...this.#recorded, clock.elapsed() - MINUTE_MS), clock.elapsed()];
+    if (pushesPerMinute === undefined || this.#recorded.length === 0) return;
+    const count = Math.max(0, (this.left ?? 0) - 1);
+    const assumed = Array.from({ length: count }, (_, index) => now - ((now - since) * index) / count);
+    this.#unrecorded = [...this.#unrecorded, ...assumed];
   }
 
   async #spendOnOther<Result>(push: () => Promise<Result>, signal?: AbortSignal): Promise<Result> {

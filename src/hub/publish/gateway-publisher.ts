@@ -128,8 +128,10 @@ export class GatewayPublisher {
 
   /** Call when a step finds nothing to decide. Pushes reports or the sign of life, if they are due. */
   async flush(state: FleetState, signal?: AbortSignal): Promise<void> {
-    this.#waiting = this.#behindSince = undefined;
+    this.#waiting = undefined;
+    this.#noteCaughtUp();
     this.#decisionRetries.reset();
+    if (!this.#nextFlush()) this.#retries.reset();
     await this.#flushIfDue(state, signal);
   }
 
@@ -149,7 +151,7 @@ export class GatewayPublisher {
     if (!push) return this.flush(state, signal).then(() => state.refs.get(LEDGER_REF));
 
     const { pushClass } = push;
-    this.#behindSince = undefined;
+    this.#noteCaughtUp();
     this.#waiting = { since: this.#waiting?.since ?? clock.elapsed(), pushClass };
     const givesWay = pushClass !== 'Urgent' && this.#nextFlush()?.batch.isTrial && !this.#wasLastTrial;
     if (!isOnce && (givesWay || this.#msUntilDecision(pushClass) > 0)) {
@@ -188,6 +190,12 @@ export class GatewayPublisher {
     );
     this.#behindSince = undefined;
     return true;
+  }
+
+  /** Repairs that failed only showed that the listing lagged, which is no reason to delay the next push. */
+  #noteCaughtUp(): void {
+    if (this.#behindSince !== undefined) this.#retries.reset();
+    this.#behindSince = undefined;
   }
 
   /** Undefined if the ledger and the branch already hold the decision. */

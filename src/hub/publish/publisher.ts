@@ -46,7 +46,7 @@ interface PublisherOptions {
   readonly timeoutMs?: number;
   /** How long to wait before retrying a refused push. */
   readonly retryMs: number;
-  readonly budget?: Pick<PushBudget, 'pushesPerMinute' | 'isDelayingOthers'>;
+  readonly budget?: Pick<PushBudget, 'pushesPerMinute' | 'isDelayingOthers' | 'covers'>;
 }
 
 /** One repository, and the state of the hub's writes to it. */
@@ -97,10 +97,9 @@ export class FleetPublisher {
 
   /** The URLs of the repositories that have left a push unanswered for too long. */
   get stalled(): string[] {
-    const waitsForBudget = this.options.budget?.isDelayingOthers ? this.reader.remote.url : undefined;
-    return [...this.#repos]
-      .filter(([url, { writer }]) => writer.isStalled && url !== waitsForBudget)
-      .map(([url]) => url);
+    const { budget } = this.options;
+    const waitsForBudget = (url: string): boolean => budget?.isDelayingOthers === true && budget.covers(url);
+    return [...this.#repos].filter(([url, { writer }]) => writer.isStalled && !waitsForBudget(url)).map(([url]) => url);
   }
 
   get warnings(): HubDiagnostic[] {

@@ -57,6 +57,9 @@ export class PushRefused extends PushLost {
   }
 }
 
+/** After a host has refused the two branches in one push, they are pushed one at a time for this long. */
+const PUSH_APART_MS = 3_600_000;
+
 interface Commits {
   readonly ledger?: RefUpdate & { readonly to: Oid };
   readonly state?: NewStateBranch;
@@ -67,7 +70,8 @@ export class StatePusher {
   readonly #next: NextState;
   /** The state commits of this process that may yet turn up in a listing. */
   #own: readonly Oid[] = [];
-  #isAtomic = true;
+  /** Until then, by the monotonic clock, the ledger and the state branch go in separate pushes. */
+  #apartUntil = -Infinity;
   /** The last push was refused, perhaps for restarting a branch. */
   #avoidsForce = false;
 
@@ -85,7 +89,7 @@ export class StatePusher {
   /** Returns the ledger's commit. Throws PushLost unless everything has landed. */
   async push(push: StatePush): Promise<Oid | undefined> {
     const { decision, ledgerCommit: from } = push;
-    if (decision && !this.#isAtomic) return this.#pushInOrder(push, decision.ledger);
+    if (decision && this.options.clock.elapsed() < this.#apartUntil) return this.#pushInOrder(push, decision.ledger);
     const ledger = decision && this.#writeLedger(decision.ledger, from);
     const state = this.#writeState(push, ledger?.to ?? from);
     // mutant: serve-after-landing
@@ -122,7 +126,12 @@ export class StatePusher {
       base,
       { statuses: /* mutant: reports-with-decision */ batch.commits, updates, members, reports },
       {
-        serial: Math.max(base.stamp?.serial ?? 0, repository?.landed?.stamp?.serial ?? 0) + 1,
+        // Serials follow the clock, so that they also rise when a new hub starts from a restored or deleted branch.
+        serial: Math.max(
+          Math.floor(clock.now()),
+          (base.stamp?.serial ?? 0) + 1,
+          (repository?.landed?.stamp?.serial ?? 0) + 1,
+        ),
         time: clock.now(),
         ledgerCommit,
         gateway: id,
@@ -185,7 +194,7 @@ export class StatePusher {
       [...reasons].at(-1) ?? ['', ''];
     const message = describeRefusedPush(remote.url, ref, reason);
     if (reason === NO_ATOMIC_PUSHES) {
-      this.#isAtomic = false;
+      this.#apartUntil = Infinity;
       budget.refund(push.pushClass);
       return new PushDeferred(message);
     }
@@ -196,7 +205,14 @@ export class StatePusher {
       return new PushDeferred(message);
     }
     repository?.noteRefused(push.batch, reason);
-    return new PushRefused(message, push.batch.commits.size > 0);
+    const hadReports = push.batch.commits.size > 0;
+    if (!hadReports && updates.length > 1) {
+      this.#apartUntil = this.options.clock.elapsed() + PUSH_APART_MS;
+      return new PushDeferred(message);
+    }
+    // The ledger is refused on its own too, so the number of refs was not the cause.
+    if (ref === LEDGER_REF && updates.length === 1 && this.#apartUntil < Infinity) this.#apartUntil = -Infinity;
+    return new PushRefused(message, hadReports);
   }
 
   /** Hosts word a lost race in many ways, so look at the refs too. */
