@@ -5,6 +5,7 @@ import type { Remote } from '../git/remote.js';
 import type { Clock } from '../runtime/clock.js';
 import type { Watchdog } from '../runtime/health.js';
 import type { Metrics } from '../runtime/metrics.js';
+import { TimeoutError } from '../runtime/timeout.js';
 
 type Operation = 'poll' | 'fetch' | 'push';
 
@@ -57,7 +58,7 @@ export class GitMetrics {
           url,
           'push',
           () => remote.push(store, request, signal),
-          (results) => [...results.values()].every(({ ok }) => ok),
+          { isAccepted: (results) => [...results.values()].every(({ ok }) => ok) },
         ),
     };
   }
@@ -66,7 +67,9 @@ export class GitMetrics {
   #meteredLink(url: string, gateway: GatewayLink): GatewayLink {
     return {
       poll: async (request, signal) => {
-        const tips = await this.#measure(url, 'poll', () => gateway.poll(request, signal));
+        // A standby's poll is always open when it takes the Lease, and ending it is no failure.
+        const isDropped = (): boolean => signal.aborted && !(signal.reason instanceof TimeoutError);
+        const tips = await this.#measure(url, 'poll', () => gateway.poll(request, signal), { isDropped });
         const times = this.#succeededAt.get(url);
         if (times && request.heartbeat) times.push = this.clock.now();
         return tips;
@@ -88,7 +91,7 @@ export class GitMetrics {
     url: string,
     operation: Operation,
     call: () => Promise<Result>,
-    isAccepted: (result: Result) => boolean = () => true,
+    { isAccepted = () => true, isDropped }: { isAccepted?: (result: Result) => boolean; isDropped?: () => boolean } = {},
   ): Promise<Result> {
     const times = ensure(this.#succeededAt, url, () => ({ poll: 0, fetch: 0, push: 0, asked: 0 }));
     times.asked = this.clock.elapsed();
@@ -99,7 +102,7 @@ export class GitMetrics {
       this.#requests.inc({ operation, result: accepted ? 'Ok' : 'Refused' });
       return result;
     } catch (error) {
-      this.#requests.inc({ operation, result: error instanceof GitError ? error.reason : 'Other' });
+      if (!isDropped?.()) this.#requests.inc({ operation, result: error instanceof GitError ? error.reason : 'Other' });
       throw error;
     }
   }
