@@ -54,12 +54,9 @@ export class GitMetrics {
       listRefs: (names, signal) => this.#measure(url, 'poll', () => remote.listRefs(names, signal)),
       fetch: (store, request, signal) => this.#measure(url, 'fetch', () => remote.fetch(store, request, signal)),
       push: (store, request, signal) =>
-        this.#measure(
-          url,
-          'push',
-          () => remote.push(store, request, signal),
-          { isAccepted: (results) => [...results.values()].every(({ ok }) => ok) },
-        ),
+        this.#measure(url, 'push', () => remote.push(store, request, signal), {
+          isAccepted: (results) => [...results.values()].every(({ ok }) => ok),
+        }),
     };
   }
 
@@ -91,7 +88,10 @@ export class GitMetrics {
     url: string,
     operation: Operation,
     call: () => Promise<Result>,
-    { isAccepted = () => true, isDropped }: { isAccepted?: (result: Result) => boolean; isDropped?: () => boolean } = {},
+    {
+      isAccepted = () => true,
+      isDropped,
+    }: { isAccepted?: (result: Result) => boolean; isDropped?: () => boolean } = {},
   ): Promise<Result> {
     const times = ensure(this.#succeededAt, url, () => ({ poll: 0, fetch: 0, push: 0, asked: 0 }));
     times.asked = this.clock.elapsed();

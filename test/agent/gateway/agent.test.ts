@@ -54,6 +54,16 @@ describe('a waiting agent', () => {
     expect(signerOf(rig.repository.store.read(rig.tips().status).data)).toEqual({ key: key.publicKey });
   });
 
+  it('confirms an unchanged report soon after a restart, whatever the period', async () => {
+    const rig = await settledGateway(300);
+    rig.agent.stop();
+    const { status } = rig.tips();
+    rig.start('next');
+    await pass(3);
+    expect(rig.tips().status).toBe(status);
+    expect(rig.heartbeats.at(-1)).toMatchObject({ from: 'next', hasCurrentReport: true });
+  });
+
   it('keeps a shorter period at once', async () => {
     const rig = await settledGateway(300);
     const since = clock.elapsed() + 100;
