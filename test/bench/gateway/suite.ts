@@ -46,10 +46,10 @@ async function changes(rig: Rig, runs: number) {
 
 async function realAgents(rig: Rig, runs: number): Promise<Row[]> {
   const first = await told(rig, 'first sync', firstSync(rig));
+  const quiet = await told(rig, 'idle', idle(rig, IDLE_MS));
   const before = await sizeOf(rig.host, rig.dir);
   const each = await changes(rig, runs);
   const after = await sizeOf(rig.host, rig.dir);
-  const quiet = await told(rig, 'idle', idle(rig, IDLE_MS));
   const reconnected = await told(rig, 'restart', restart(rig));
   await checkClusters(rig, runs);
   const moved = await told(rig, 'failover', failover(rig));
@@ -82,8 +82,8 @@ async function realAgents(rig: Rig, runs: number): Promise<Row[]> {
 
 async function lightClients(rig: Rig, runs: number) {
   const first = await told(rig, 'first sync', firstSync(rig));
-  const each = await changes(rig, runs);
   const quiet = await told(rig, 'idle', idle(rig, LIGHT_IDLE_MS));
+  const each = await changes(rig, runs);
   const moved = await told(rig, 'failover', failover(rig));
   await checkHost(rig);
   const size = `${rig.clusters} clusters`;
