@@ -16,7 +16,7 @@ import { logLines } from '../fleet/rig.js';
 import { clusterName, upTo } from '../fleet/source.js';
 import { webhookFlags } from '../webhook.js';
 import { startLink } from './link.js';
-import { Sites } from './sites.js';
+import { FOLLOWED_SITES, Sites } from './sites.js';
 import { CHANGED_KEY, PUSHES_PER_MINUTE, gatewaySource } from './source.js';
 
 export interface Plan {
@@ -34,8 +34,6 @@ interface Sighting {
   readonly silent: string[];
 }
 
-/** The first sites reach the gateway through a relay. For all of them, that would take CPU time from the hub. */
-export const RELAYED = 10;
 const PROBE = new URL('hub-probe.js', import.meta.url).href;
 
 export type Rig = Awaited<ReturnType<typeof buildRig>>;
@@ -83,7 +81,8 @@ async function buildRig(host: GitBackend, plan: Plan, cleanups: (() => unknown)[
   let earlierPeak = 0;
 
   const links = new Map<string, Awaited<ReturnType<typeof startLink>>>();
-  for (const index of upTo(RELAYED)) links.set(clusterName(index), stopLater(await startLink(gatewayPort)));
+  // A relay for every site would take CPU time from the hub.
+  for (const index of upTo(FOLLOWED_SITES)) links.set(clusterName(index), stopLater(await startLink(gatewayPort)));
   const sites = stopLater(new Sites(caFile));
   cleanups.push(() => {
     for (const [text, count] of [...sites.warnings].slice(0, 10)) progress(`agents warned ${count} times: ${text}`);

@@ -29,6 +29,11 @@ export interface SiteState {
   readonly answeredAt?: number;
 }
 
+/** The first sites have a process of their own, so that they do not queue behind hundreds of others in one thread. */
+export const FOLLOWED_SITES = 10;
+/** A thread with hundreds of agents allocates much faster than V8's default young generation is made for. */
+const NODE_FLAGS = ['--max-semi-space-size=128', '--min-semi-space-size=64'];
+
 /** All clusters and their agents, spread over one process for each core. */
 export class Sites {
   readonly applies: Apply[] = [];
@@ -37,10 +42,9 @@ export class Sites {
   #hasEnded = false;
 
   constructor(caFile: string) {
-    this.#children = Array.from({ length: availableParallelism() }, () => {
-      // With --ca-file, each of the agents would parse all of Node's own CAs again.
+    this.#children = Array.from({ length: 1 + availableParallelism() }, () => {
       const env = { ...process.env, NODE_EXTRA_CA_CERTS: caFile };
-      const child = fork(new URL('sites-main.ts', import.meta.url), { env });
+      const child = fork(new URL('sites-main.ts', import.meta.url), { env, execArgv: [...process.execArgv, ...NODE_FLAGS] });
       return child
         .on('exit', () => (this.#hasEnded = true))
         .on('message', ({ apply, warnings = [] }: { apply?: Apply; warnings?: string[] }) => {
@@ -51,8 +55,9 @@ export class Sites {
   }
 
   start({ sites, ...plan }: SitesPlan): void {
+    const processOf = (site: number) => (site < FOLLOWED_SITES ? 0 : 1 + (site % availableParallelism()));
     for (const [index, child] of this.#children.entries())
-      child.send({ start: { ...plan, sites: sites.filter((_, at) => at % this.#children.length === index) } });
+      child.send({ start: { ...plan, sites: sites.filter((_, at) => processOf(at) === index) } });
   }
 
   kill(cluster: string): void {

@@ -6,7 +6,8 @@ import { join } from 'node:path';
 import { HOSTS, sizeOf } from '../agents/hosts.js';
 import { upTo } from '../fleet/source.js';
 import { type Row, type Series, type Setting, table } from '../results.js';
-import { type Rig, RELAYED, withRig } from './rig.js';
+import { type Rig, withRig } from './rig.js';
+import { FOLLOWED_SITES } from './sites.js';
 import { PUSHES_PER_MINUTE } from './source.js';
 import { change, checkClusters, checkHost, failover, firstSync, idle, restart } from './steps.js';
 
@@ -104,7 +105,7 @@ async function lightClients(rig: Rig, runs: number) {
 }
 
 function partsOf({ runs, scale, dir, progress }: Setting): Record<string, () => Promise<Row[]>> {
-  const clusters = Math.max(RELAYED, Math.ceil(CLUSTERS * scale));
+  const clusters = Math.max(FOLLOWED_SITES, Math.ceil(CLUSTERS * scale));
   async function fleet<Result>(host: string, size: number, isLight: boolean, work: (rig: Rig) => Promise<Result>) {
     const own = await mkdtemp(join(dir, 'fleet-'));
     const backend = await HOSTS[host](own);
@@ -117,9 +118,9 @@ function partsOf({ runs, scale, dir, progress }: Setting): Record<string, () => 
   return {
     ...Object.fromEntries(Object.keys(HOSTS).map((host) => [host, real(host)])),
     'small fleet': () =>
-      fleet(plainHost, RELAYED, false, async (rig) => {
+      fleet(plainHost, FOLLOWED_SITES, false, async (rig) => {
         await firstSync(rig);
-        const rows = failoverRows(await failover(rig), `${RELAYED} clusters, `);
+        const rows = failoverRows(await failover(rig), `${FOLLOWED_SITES} clusters, `);
         return [...rows, row('refs on the host', (await checkHost(rig)).refs, '', 3)];
       }),
     async 'light clients'() {
