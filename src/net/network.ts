@@ -37,7 +37,7 @@ export interface StallOptions {
 /** The connection pools for one set of trusted CAs. */
 interface Pools {
   readonly authorities: string | undefined;
-  readonly secureContext: SecureContext | undefined;
+  readonly secureContext: SecureContext;
   readonly plain: http.Agent;
   readonly secure: https.Agent;
   readonly tunnelled: https.Agent;
@@ -45,7 +45,7 @@ interface Pools {
 
 interface Proxy {
   readonly url: URL;
-  readonly secureContext: SecureContext | undefined;
+  readonly secureContext: SecureContext;
 }
 
 type TunnelOptions = ConnectionOptions & { readonly tunnel: () => Promise<Socket> };
@@ -102,10 +102,7 @@ export class Network {
   async #currentPools(): Promise<Pools> {
     const authorities = await this.#options.authorities?.();
     if (this.#pools && this.#pools.authorities === authorities) return this.#pools;
-    // Like git, trust every certificate in the CA file. By default Node also requires the root of an intermediate CA.
-    const secureContext = authorities
-      ? tls.createSecureContext({ ca: [...tls.rootCertificates, authorities], allowPartialTrustChain: true })
-      : undefined;
+    const secureContext = contextFor(authorities);
     const pool = { ...POOL, timeout: this.#options.idleMs ?? POOL.timeout };
     return (this.#pools = {
       authorities,
@@ -115,6 +112,16 @@ export class Network {
       tunnelled: new TunnelAgent({ ...pool, secureContext }),
     });
   }
+}
+
+let lastContext: { readonly authorities: string | undefined; readonly context: SecureContext } | undefined;
+
+/** Without a context, Node makes one for every connection. One with a CA file parses all of Node's own CAs again. */
+function contextFor(authorities: string | undefined): SecureContext {
+  if (lastContext && lastContext.authorities === authorities) return lastContext.context;
+  // Like git, trust every certificate in the CA file. By default Node also requires the root of an intermediate CA.
+  const trust = authorities ? { ca: [...tls.rootCertificates, authorities], allowPartialTrustChain: true } : {};
+  return (lastContext = { authorities, context: tls.createSecureContext(trust) }).context;
 }
 
 function connectVia(proxy: Proxy | undefined, to: Endpoint, { stallTimeoutMs, signal }: StallOptions): Promise<Socket> {
