@@ -10,6 +10,9 @@ export interface Clock {
   random(): number;
 }
 
+/** The reason for an abort that only ends a sleep. Without one, `abort` builds an error with a stack trace. */
+export const WAKE_UP = 'wake up';
+
 /** `setTimeout` fires immediately if given a longer delay than this. */
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 

@@ -1,7 +1,7 @@
 // Timeouts that run on the injected Clock. `AbortSignal.timeout` is not used, because it runs on real time, which tests
 // and the simulation cannot advance. Nor is `AbortSignal.any`: on Node 20 each call leaks memory for as long as the
 // parent signal lives, and ours lives as long as the process.
-import type { Clock } from './clock.js';
+import { type Clock, WAKE_UP } from './clock.js';
 
 export class TimeoutError extends Error {
   override readonly name = 'TimeoutError';
@@ -22,7 +22,7 @@ export function waitAtMost<Result>(
 ): Promise<Result | typeof TIMED_OUT> {
   const timer = new AbortController();
   const expiry = clock.sleep(ms, timer.signal).then((): typeof TIMED_OUT => TIMED_OUT);
-  return Promise.race([promise, expiry]).finally(() => timer.abort());
+  return Promise.race([promise, expiry]).finally(() => timer.abort(WAKE_UP));
 }
 
 /**
@@ -47,7 +47,7 @@ export async function withTimeout<Result>(
   try {
     return await task(limit.signal);
   } finally {
-    timer.abort();
+    timer.abort(WAKE_UP);
     parent?.removeEventListener('abort', forwardAbort);
   }
 }

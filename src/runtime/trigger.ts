@@ -1,4 +1,4 @@
-import type { Clock } from './clock.js';
+import { type Clock, WAKE_UP } from './clock.js';
 
 /**
  * Wakes one waiting loop early. Any number of `fire` calls, during a wait or while the loop is busy, lead to exactly
@@ -27,8 +27,7 @@ export class Trigger {
     let remainingMs = Math.min(ms, this.#minDelayMs);
     while (remainingMs > 0 && !signal.aborted) {
       const sleeping = new AbortController();
-      // Without a reason, `abort` builds an error with a stack trace.
-      const interrupt = (this.#interrupt = (): void => sleeping.abort('interrupted'));
+      const interrupt = (this.#interrupt = (): void => sleeping.abort(WAKE_UP));
       signal.addEventListener('abort', interrupt);
       await this.clock.sleep(remainingMs, sleeping.signal);
       signal.removeEventListener('abort', interrupt);

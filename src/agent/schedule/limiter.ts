@@ -1,6 +1,6 @@
 import type { ResourceKey } from '../../api/kubernetes/identity.js';
 import { MAX_CONCURRENT_REQUESTS } from '../../kube/api.js';
-import type { Clock } from '../../runtime/clock.js';
+import { type Clock, WAKE_UP } from '../../runtime/clock.js';
 import { TimeoutError, withTimeout } from '../../runtime/timeout.js';
 import { configuresAdmission } from '../apply/stages.js';
 import { type RequestGroup, RequestGroups, type Verb } from './request-groups.js';
@@ -148,7 +148,7 @@ export class Limiter {
       this.#start(job, group);
     }
     if (this.#prompt.size > 0) return void (this.#timer ?? this.#watchForSlowJobs());
-    this.#timer?.abort();
+    this.#timer?.abort(WAKE_UP);
     this.#timer = undefined;
     this.onQuiet();
   }

@@ -54,8 +54,15 @@ export function keyOfManifest(manifest: Manifest): ResourceKey {
 }
 
 export function identityOf(key: ResourceKey): Identity {
-  const [group = '', kind = '', namespace = '', name = ''] = key.split('/');
-  return { group, kind, namespace, name };
+  // An agent calls this for each object in each pass, and `split` takes several times as long.
+  let start = 0;
+  const next = (): string => {
+    const slash = key.indexOf('/', start);
+    const part = key.slice(start, slash < 0 ? undefined : slash);
+    start += part.length + 1;
+    return part;
+  };
+  return { group: next(), kind: next(), namespace: next(), name: next() };
 }
 
 /** `Deployment.apps` or `ConfigMap`: the key of every per-kind table. */

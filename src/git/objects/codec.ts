@@ -122,8 +122,8 @@ export function encodeTree(given: Iterable<TreeEntry>): Buffer {
 export function decodeTree(data: Buffer): TreeEntry[] {
   const entries: TreeEntry[] = [];
   for (let offset = 0; offset < data.length;) {
-    const space = data.indexOf(0x20, offset);
-    const nul = data.indexOf(0, offset);
+    const space = find(data, 0x20, offset);
+    const nul = find(data, 0, offset);
     const end = nul + 1 + OID_BYTES;
     if (space < 0 || nul < space || end > data.length)
       throw new GitError('Corrupt', 'A git tree is malformed. Check the repository with "git fsck".');
@@ -131,7 +131,7 @@ export function decodeTree(data: Buffer): TreeEntry[] {
       throw new GitError('TooLarge', `A git tree has more than ${LIMITS.listedEntries} entries.`);
     entries.push({
       name: data.toString('utf8', space + 1, nul),
-      mode: canonicalMode(data.toString('latin1', offset, space)),
+      mode: canonicalMode(readOctal(data, offset, space)),
       oid: data.toString('hex', nul + 1, end),
     });
     offset = end;
@@ -139,12 +139,29 @@ export function decodeTree(data: Buffer): TreeEntry[] {
   return entries;
 }
 
+/** `Buffer.indexOf` calls native code, which for a few bytes costs more than this loop. */
+function find(data: Buffer, byte: number, from: number): number {
+  for (let at = from; at < data.length; at++) if (data[at] === byte) return at;
+  return -1;
+}
+
+/** Zero unless the bytes are five to seven octal digits. */
+function readOctal(data: Buffer, start: number, end: number): number {
+  if (end - start < 5 || end - start > 7) return 0;
+  let value = 0;
+  for (let at = start; at < end; at++) {
+    const digit = (data[at] ?? 0) - 0x30;
+    if (digit < 0 || digit > 7) return 0;
+    value = 8 * value + digit;
+  }
+  return value;
+}
+
 /**
  * Normalizes a mode as git does, by its file type and the owner's execute bit. Old repositories have modes such as
  * 100664.
  */
-function canonicalMode(octal: string): FileMode {
-  const mode = /^[0-7]{5,7}$/.test(octal) ? parseInt(octal, 8) : 0;
+function canonicalMode(mode: number): FileMode {
   switch (mode & 0o170000) {
     case 0o100000:
       return mode & 0o100 ? '100755' : '100644';

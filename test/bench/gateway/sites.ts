@@ -44,7 +44,10 @@ export class Sites {
   constructor(caFile: string) {
     this.#children = Array.from({ length: 1 + availableParallelism() }, () => {
       const env = { ...process.env, NODE_EXTRA_CA_CERTS: caFile };
-      const child = fork(new URL('sites-main.ts', import.meta.url), { env, execArgv: [...process.execArgv, ...NODE_FLAGS] });
+      const child = fork(new URL('sites-main.ts', import.meta.url), {
+        env,
+        execArgv: [...process.execArgv, ...NODE_FLAGS],
+      });
       return child
         .on('exit', () => (this.#hasEnded = true))
         .on('message', ({ apply, warnings = [] }: { apply?: Apply; warnings?: string[] }) => {
