@@ -97,11 +97,10 @@ export class GatewayFaults {
   }
 
   async #move(commit, cluster, stateRepo) {
-    const wasRunning = this.moments().includes(`a Job runs on ${cluster}`);
     await commit();
     const hasMoved = () => this.ledger().members.get(cluster)?.stateRepo === stateRepo;
     await this.watch(WAIT_MS, hasMoved);
-    return wasRunning && hasMoved();
+    return hasMoved() && this.moments().includes(`a Job runs on ${cluster}`);
   }
 
   /** Counts if the host refused a hub, while a hub went on serving agents. */

@@ -20,15 +20,17 @@ export class GatewayNetwork {
   /** While set, the git host answers every request with this status. */
   hostStatus = undefined;
   refusedByHost = 0;
-  /** Called with the commit of each report that a hub acknowledges. */
+  /** Called with the commit of each report that a hub acknowledges without having pushed since it arrived. */
   onAcknowledged = undefined;
   #hubs = new WeakMap();
   #connections = 0;
+  #pushes = 0;
 
   static async start(fleet) {
     const network = new GatewayNetwork();
     const { gateway, git, repo } = fleet.sandbox;
-    const host = await startProxy({ route: () => network.#toHost(git.port) });
+    const host = await startProxy({
+ route: () => network.#toHost(git.port), onAnswer: ({ url }) => url.endsWith('/git-receive-pack') && network.#pushes++ });
     const balancer = await startProxy({
       port: gateway.port,
       route: ({ socket }) => network.#toHub(socket),
@@ -68,13 +70,13 @@ export class GatewayNetwork {
     if (hubs.length === 0) return { status: 503 };
     if (!this.running.has(this.#hubs.get(socket))) this.#hubs.set(socket, hubs[this.#connections++ % hubs.length]);
     const hub = this.#hubs.get(socket);
-    return { hub, host: HUB_ADDRESSES[hub], port: this.gateway.port };
+    return { hub, pushes: this.#pushes, host: HUB_ADDRESSES[hub], port: this.gateway.port };
   }
 
-  #observe({ target: { hub }, url, body, status, answer }) {
+  #observe({ target: { hub, pushes }, url, body, status, answer }) {
     if (status >= 300 || /\/(probe|sign-in)$/.test(url)) return;
     this.answered.set(hub, (this.answered.get(hub) ?? 0) + 1);
-    if (url.endsWith('/git-receive-pack') && answer.includes('ok refs/heads/gitmada/status/'))
+    if (pushes === this.#pushes && url.endsWith('/git-receive-pack') && answer.includes('ok refs/heads/gitmada/status/'))
       this.onAcknowledged?.(/ ([\da-f]{40}) refs\//.exec(body.toString('latin1', 0, 200))[1]);
   }
 }
