@@ -93,6 +93,43 @@ groups:
         annotations:
           summary: A Rollout has halted. Run gitmada status.
 
+  - name: gitmada-gateway
+    rules:
+      - alert: GitmadaGatewayStale
+        expr: time() - (max by (job) (gitmada_gateway_last_push_timestamp_seconds) > 0) > 180
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: No hub has pushed gitmada/state for five minutes. Status is stale, and no Job starts. Run gitmada doctor.
+      # A hub that nobody can reach marks no cluster silent, so GitmadaClusterSilent does not cover this.
+      - alert: GitmadaGatewayUnreachable
+        expr: >-
+          max by (job) (gitmada_hub_clusters{liveness="Reporting"}) > 0
+          and on (job) max by (job) (gitmada_gateway_last_push_timestamp_seconds) > 0
+          unless on (job) sum by (job) (rate(gitmada_gateway_requests_total{endpoint="poll", result="Answered"}[6m])) > 0
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: No agent reaches the gateway. Check DNS, the Ingress and the certificate with gitmada doctor.
+      - alert: GitmadaTwoActiveHubs
+        expr: sum by (job) (gitmada_hub_active and on (job, instance) gitmada_gateway_sessions) > 1
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: Several hubs serve the gateway at once, so failover is paused. Check their --lease.
+      - alert: GitmadaPushBudgetSpent
+        expr: max by (job) (gitmada_gateway_decision_wait_seconds) > 30
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: Decisions keep waiting for a push. Raise Fleet.spec.pushesPerMinute if the git host takes more.
+      - alert: GitmadaGatewayCertificateExpiring
+        expr: min by (job) (gitmada_gateway_certificate_expiry_timestamp_seconds) - time() < 7 * 86400
+        for: 1h
+        labels: { severity: warning }
+        annotations:
+          summary: The gateway's certificate expires within a week. Renew it, or no agent can connect.
+
   - name: gitmada-git
     rules:
       - alert: GitmadaRepositoryUnreachable

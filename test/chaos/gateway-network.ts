@@ -30,7 +30,9 @@ export class GatewayNetwork {
     const network = new GatewayNetwork();
     const { gateway, git, repo } = fleet.sandbox;
     const host = await startProxy({
- route: () => network.#toHost(git.port), onAnswer: ({ url }) => url.endsWith('/git-receive-pack') && network.#pushes++ });
+      route: () => network.#toHost(git.port),
+      onAnswer: ({ url }) => url.endsWith('/git-receive-pack') && network.#pushes++,
+    });
     const balancer = await startProxy({
       port: gateway.port,
       route: ({ socket }) => network.#toHub(socket),
@@ -76,7 +78,11 @@ export class GatewayNetwork {
   #observe({ target: { hub, pushes }, url, body, status, answer }) {
     if (status >= 300 || /\/(probe|sign-in)$/.test(url)) return;
     this.answered.set(hub, (this.answered.get(hub) ?? 0) + 1);
-    if (pushes === this.#pushes && url.endsWith('/git-receive-pack') && answer.includes('ok refs/heads/gitmada/status/'))
+    if (
+      pushes === this.#pushes &&
+      url.endsWith('/git-receive-pack') &&
+      answer.includes('ok refs/heads/gitmada/status/')
+    )
       this.onAcknowledged?.(/ ([\da-f]{40}) refs\//.exec(body.toString('latin1', 0, 200))[1]);
   }
 }

@@ -17,6 +17,13 @@ const [ZERO, ONE, NOW] = ['0x30', '1x30', '0+300x30'];
 const POLL = 'gitmada_git_last_poll_timestamp_seconds{repository="r"}';
 const pushes = (result) => `gitmada_git_requests_total{operation="push",result="${result}"}`;
 const problem = (labels) => `gitmada_hub_problems{namespace="shop",cluster="a",${labels}}`;
+const STATE_PUSH = 'gitmada_gateway_last_push_timestamp_seconds';
+const REPORTING = 'gitmada_hub_clusters{liveness="Reporting"}';
+const ANSWERED = 'gitmada_gateway_requests_total{endpoint="poll",result="Answered"}';
+const hub = (instance, active) => ({
+  [`gitmada_hub_active{instance="${instance}"}`]: active,
+  [`gitmada_gateway_sessions{instance="${instance}"}`]: ZERO,
+});
 const flips = (series) => [{ [series]: ONE }, { [series]: ZERO }];
 
 /** For each alert: series, a sample every five minutes, on which it fires, and then others on which it does not. */
@@ -49,6 +56,26 @@ const CASES = {
   GitmadaDeletionStuck: flips('gitmada_hub_cluster_stuck_deletions{cluster="a"}'),
   GitmadaJobShareLost: flips('gitmada_hub_lost_shares'),
   GitmadaRolloutHalted: flips('gitmada_hub_rollouts{state="Halted"}'),
+  GitmadaGatewayStale: [{ [STATE_PUSH]: ONE }, { [STATE_PUSH]: NOW }, { [STATE_PUSH]: ZERO }],
+  GitmadaGatewayUnreachable: [
+    { [REPORTING]: ONE, [STATE_PUSH]: NOW, [ANSWERED]: ONE },
+    { [REPORTING]: ONE, [STATE_PUSH]: NOW, [ANSWERED]: NOW },
+    { [REPORTING]: ZERO, [STATE_PUSH]: NOW },
+    { [REPORTING]: ONE },
+  ],
+  GitmadaTwoActiveHubs: [
+    { ...hub('a', ONE), ...hub('b', ONE) },
+    { ...hub('a', ONE), ...hub('b', ZERO) },
+    { 'gitmada_hub_active{instance="a"}': ONE, 'gitmada_hub_active{instance="b"}': ONE },
+  ],
+  GitmadaPushBudgetSpent: [
+    { gitmada_gateway_decision_wait_seconds: '45x30' },
+    { gitmada_gateway_decision_wait_seconds: '9x30' },
+  ],
+  GitmadaGatewayCertificateExpiring: [
+    { gitmada_gateway_certificate_expiry_timestamp_seconds: '86400x30' },
+    { gitmada_gateway_certificate_expiry_timestamp_seconds: '2592000x30' },
+  ],
   GitmadaRepositoryUnreachable: [
     { [POLL]: ZERO, 'gitmada_agent_state{state="Leading"}': ONE },
     { [POLL]: ZERO, 'gitmada_agent_state{state="Leading"}': ZERO },

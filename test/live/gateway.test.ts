@@ -57,7 +57,7 @@ async function install(role, owner, namespace, values, { ca, cert, key }) {
   const token = role === 'hub' && { TOKEN_FILE: join(root, 'token') };
   await run('sh', [join(keys, owner, 'install.sh'), '--values', file], { env: { ...env, ...token } });
   const workload = await live(`/apis/apps/v1/namespaces/${namespace}/deployments/gitmada-${role}`);
-  pods[role] = await runPod(member, workload, root, { listen: '127.0.0.1:0' });
+  pods[role] = await runPod(member, workload, root, { listen: `127.0.0.1:${role === 'hub' ? ports.etcdClient : 0}` });
 }
 
 /** The checks of `gitmada doctor` in a pod that did not pass, and the names of those that did. */
@@ -125,6 +125,12 @@ test("the hub's ServiceAccount may use its own Lease, and no other", async () =>
     JSON.stringify({ apiVersion: 'coordination.k8s.io/v1', kind: 'Lease', metadata: { name: 'other' } }),
   );
   await expect(member.kubectl([as, 'create', '--raw', leases, '--filename', other])).rejects.toThrow(/forbidden/i);
+});
+
+test('the hub has every metric that the alerts on the gateway name', async () => {
+  const scrape = await (await fetch(`http://127.0.0.1:${ports.etcdClient}/metrics`)).text();
+  const named = readFileSync('docs/alerts.yaml', 'utf8').match(/gitmada_gateway_\w+(\{.*?\})?/g);
+  for (const series of named) expect(scrape).toContain(`\n${series.replace(', ', ',')} `);
 });
 
 test('doctor finds nothing wrong from either end', async () => {

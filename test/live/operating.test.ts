@@ -84,7 +84,8 @@ it('tells what it does in Events and metrics, and no value of a Secret', async (
   const scrapes = await Promise.all([hub, agent].map(async (daemon) => (await get(daemon, 'metrics')).text));
   for (const text of scrapes) await promtool(['check', 'metrics'], text);
   const alerts = readFileSync(new URL('../../docs/alerts.yaml', import.meta.url), 'utf8');
-  for (const name of alerts.match(/gitmada_\w+/g)) expect(scrapes.join('')).toContain(`# TYPE ${name} `);
+  // gateway.test.ts checks those of the gateway.
+  for (const name of alerts.match(/gitmada_(?!gateway_)\w+/g)) expect(scrapes.join('')).toContain(`# TYPE ${name} `);
 });
 
 it('is ready as a standby, and offline on its saved commit, where it has no Event to make', async () => {
