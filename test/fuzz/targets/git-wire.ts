@@ -45,7 +45,7 @@ function mutatePackets(random: FuzzRandom, answer: string): string {
   return mutateList(random, packets, change).join('');
 }
 
-const mutateAnswer = (random: FuzzRandom, answer: Buffer) =>
+export const mutateAnswer = (random: FuzzRandom, answer: Buffer) =>
   random.oneIn(4) ? mutateBytes(random, answer, MARKS) : bytesOf(mutatePackets(random, answer.toString('latin1')));
 
 const listing: Target = {

@@ -1,5 +1,7 @@
 import { cryptoTargets } from './crypto.js';
 import { documentTargets } from './documents.js';
+import { gatewayGitTargets } from './gateway-git.js';
+import { gatewayProtocolTargets } from './gateway-protocol.js';
 import { objectTargets } from './git-objects.js';
 import { packTargets } from './git-packs.js';
 import { wireTargets } from './git-wire.js';
@@ -14,6 +16,8 @@ export const targets = {
   ...objectTargets,
   ...cryptoTargets,
   ...stateTargets,
+  ...gatewayProtocolTargets,
+  ...gatewayGitTargets,
   ...recordTargets,
   ...wordTargets,
   ...documentTargets,
