@@ -239,8 +239,11 @@ export const DIAGNOSTIC_CODES = {
     'Two Rollouts select one resource, which follows only the first by name, so narrow one of their selectors.',
 
   // The hub and the git host
+  GatewayNotServed:
+    'The Fleet has spec.gateway and the running hub serves no gateway, so start the hub with --gateway.',
   GatewayUnreachable:
     "The hub cannot reach itself at the Fleet's spec.gateway and may not fail a dead cluster over, so check the Ingress and the hub's way to it.",
+  GatewayUnused: 'The hub serves a gateway that the Fleet does not name, so set spec.gateway or remove --gateway.',
   LedgerUnreadable:
     'The next ledger could not be read back and was not pushed, so revert the last change or make the source smaller.',
   LeftoverRef: 'The git host refused to delete a ref of a cluster that has left, so delete the ref by hand.',

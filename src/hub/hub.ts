@@ -17,6 +17,7 @@ import { clusterDiagnostics } from './cluster-diagnostics.js';
 import { Decider, type DecisionRequest, type HubDecision } from './decider.js';
 import { GatewayHost, type GatewayOptions } from './gateway-host.js';
 import type { GatewayPushes } from './gateway-metrics.js';
+import { gatewayMismatch } from './gateway-mismatch.js';
 import { HubLog } from './hub-log.js';
 import { IdleCache, digestFleet } from './idle-cache.js';
 import { ClockMonitor } from './liveness/clock-monitor.js';
@@ -413,7 +414,9 @@ export class Hub {
    * they are added after the idle cache and never stored in it.
    */
   #withPushWarnings(step: HubStep): HubStep {
-    const warnings = [...this.#publisher.warnings, ...this.#pushProbe.warnings, ...this.#gateway.warnings];
+    const { gateway, intervalMs } = this.options;
+    const mismatch = intervalMs === undefined ? [] : gatewayMismatch(this.#view?.source, gateway !== undefined);
+    const warnings = [...this.#publisher.warnings, ...this.#pushProbe.warnings, ...this.#gateway.warnings, ...mismatch];
     return warnings.length === 0 ? step : { ...step, diagnostics: [...step.diagnostics, ...warnings] };
   }
 }

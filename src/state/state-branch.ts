@@ -185,13 +185,17 @@ export function readStateStamp(store: ObjectStore, commit: Oid): StateStamp {
   const trailers = parseTrailers(message);
   const counts = (name: string): number[] =>
     (trailers.get(name) ?? '').split(' ').flatMap((text) => (/^\d{1,15}$/.test(text) ? Number(text) : []));
+  const timeOf = (name: string): number | undefined => {
+    const parsed = Date.parse(trailers.get(name) ?? '');
+    return parsed > 0 ? parsed : undefined;
+  };
   const ledgerCommit = trailers.get('Gitmada-Ledger') ?? '';
   return {
     serial: counts('Gitmada-Serial')[0] ?? 0,
-    time: Date.parse(trailers.get('Gitmada-Time') ?? '') || time,
+    time: timeOf('Gitmada-Time') ?? time,
     ledgerCommit: isOid(ledgerCommit) ? ledgerCommit : undefined,
-    gateway: trailers.get('Gitmada-Gateway'),
-    watchedAt: Date.parse(trailers.get('Gitmada-Watched') ?? '') || undefined,
+    gateway: /^[\w-]{1,64}$/.exec(trailers.get('Gitmada-Gateway') ?? '')?.[0],
+    watchedAt: timeOf('Gitmada-Watched'),
     recentPushes: counts('Gitmada-Pushes'),
     bytes: counts('Gitmada-Bytes')[0] ?? 0,
   };

@@ -1,5 +1,6 @@
 // Checks what an agent pushes. Its trees end up in `gitmada/state`, so anything that a git host might refuse, or that
 // another cluster owns, must be kept out here.
+import { sum } from '../../base/collections.js';
 import { GitError } from '../../git/errors.js';
 import { formatMib } from '../../git/limits.js';
 import { ObjectStore } from '../../git/object-store.js';
@@ -18,6 +19,8 @@ import { readPack } from '../../git/pack/reader.js';
 /** A report has at most 59 files and folders, and one about 1,000 Works takes about 0.3 MiB. */
 export const REPORT_LIMITS = {
   bytes: 16 * 2 ** 20,
+  /** Parsed, a value takes up to 50 times its bytes. A Work has about 20. */
+  values: 1_000_000,
   entries: 128,
   depth: 2,
   commitBytes: 8192,
@@ -64,6 +67,7 @@ const tooLarge = (): BadReport =>
 function collect(commit: Oid, find: (oid: Oid) => GitObject | undefined): Map<Oid, GitObject> {
   const objects = new Map<Oid, GitObject>();
   let [bytes, entryCount] = [0, 0];
+  const files: Buffer[] = [];
   const take = (oid: Oid, type: ObjectType, maxBytes = Infinity): Buffer => {
     const object = find(oid);
     if (object?.type !== type) throw new BadReport(`unpacker error: the push lacks the ${type} ${oid}`);
@@ -85,9 +89,23 @@ function collect(commit: Oid, find: (oid: Oid) => GitObject | undefined): Map<Oi
       throw new BadReport('the report may hold only folders and regular files, sorted, with plain lower-case names');
     for (const { mode, oid: child } of entries) {
       if (mode === TREE_MODE) takeTree(child, depth + 1);
-      else take(child, 'blob');
+      else files.push(take(child, 'blob'));
     }
   };
   takeTree(decodeCommit(take(commit, 'commit', REPORT_LIMITS.commitBytes)).tree, 1);
+  if (bytes > REPORT_LIMITS.values && sum(files.map(countValues)) > REPORT_LIMITS.values)
+    throw new BadReport(`the report has over ${REPORT_LIMITS.values} values. Place fewer resources on this cluster`);
   return objects;
+}
+
+const [COMMA, OPEN_LIST, OPEN_OBJECT] = Buffer.from(',[{');
+
+/** At least as many as the JSON values in a file. */
+function countValues(data: Buffer): number {
+  let count = 0;
+  for (let at = 0; at < data.length; at++) {
+    const byte = data[at];
+    if (byte === COMMA || byte === OPEN_LIST || byte === OPEN_OBJECT) count++;
+  }
+  return count;
 }

@@ -65,8 +65,9 @@ export class GitRequest implements Holder {
     const timer = setTimeout(() => exchange.refuse('Pending'), limits.pushWaitMs);
     exchange.onEnd(() => clearTimeout(timer));
     const pushStatus = (_: string, push: StatusPush, signal: AbortSignal): Promise<PushResult> => {
-      // A few bytes of a pack can stand for a large report, which the hub then parses and stores.
-      const unpacked = sum([...push.objects.values()].map(({ data }) => data.length));
+      // A few bytes of a pack can stand for large new files, which the hub then parses and stores.
+      const stored = service.store.reachable(push.from === undefined ? [] : [push.from]);
+      const unpacked = sum(Array.from(push.objects, ([oid, { data }]) => (stored.has(oid) ? 0 : data.length)));
       this.session.cluster.charge('bytesIn', Math.max(0, unpacked - body.length));
       if (!this.#hold(body.length + unpacked)) return Promise.resolve({ ok: false, reason: 'busy' });
       return service.pushStatus(cluster, push, signal).catch((err: unknown): PushResult => {

@@ -33,7 +33,8 @@ export const GATEWAY_LIMITS = {
   polls: 8,
   transfers: 8,
   requests: { perSecond: 20, burst: 200 },
-  bytesIn: { perSecond: MIB, burst: 128 * MIB },
+  /** What comes in is pushed to the git host, where it delays every other cluster's push. */
+  bytesIn: { perSecond: 128 * KIB, burst: 32 * MIB },
   bytesOut: { perSecond: MIB, burst: 256 * MIB },
   /** Time in which the hub reads or writes the cluster's packs, and so does nothing else. */
   packMs: { perSecond: 50, burst: 5000 },

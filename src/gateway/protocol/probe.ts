@@ -14,7 +14,7 @@ const answerSchema = z.object({
   gitmadaGateway: z.object({
     instance: z.string().regex(/^[\w-]{1,64}$/),
     ready: z.boolean(),
-    versions: z.array(z.number().int()),
+    versions: z.array(z.int().positive()),
   }),
 });
 

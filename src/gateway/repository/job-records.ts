@@ -1,4 +1,5 @@
 import type { Report } from '../../api/protocol/report.js';
+import { sum } from '../../base/collections.js';
 import { compareText, digest } from '../../base/json.js';
 import { GitError } from '../../git/errors.js';
 import type { ObjectStore } from '../../git/object-store.js';
@@ -8,8 +9,8 @@ import { ReportCache, readReport } from '../../state/status-branch.js';
 import { signerOf } from '../../state/trust.js';
 
 const NO_JOBS = '';
-/** The cache of parsed files is swept after this many reports. */
-const REPORTS_PER_SWEEP = 200;
+/** The cache of parsed files is swept after reports of this size, so that a few large ones cannot fill the memory. */
+const BYTES_PER_SWEEP = 4 * 2 ** 20;
 
 /**
  * Tells whether a report changes what the status branch records about Jobs. Once an agent believes such a change to be
@@ -19,7 +20,7 @@ export class JobRecords {
   readonly #files = new ReportCache();
   /** By the commit's buffer, so that an entry is freed with the commit. Undefined for a report that cannot be read. */
   readonly #digests = new WeakMap<Buffer, string | undefined>();
-  #parsed = 0;
+  #parsedBytes = 0;
 
   constructor(private readonly store: ObjectStore) {}
 
@@ -32,7 +33,7 @@ export class JobRecords {
   #digestOf(commit: Oid): string | undefined {
     const { data } = this.store.read(commit);
     if (this.#digests.has(data)) return this.#digests.get(data);
-    if (++this.#parsed % REPORTS_PER_SWEEP === 0) this.#files.sweep();
+    this.#makeRoomFor(commit);
     try {
       this.#digests.set(data, digestOfJobs(readReport(this.store, commit, this.#files), data));
     } catch (error) {
@@ -40,6 +41,13 @@ export class JobRecords {
       this.#digests.set(data, undefined);
     }
     return this.#digests.get(data);
+  }
+
+  #makeRoomFor(commit: Oid): void {
+    const bytes = sum(Array.from(this.store.reachable([commit]), (oid) => this.store.read(oid).data.length));
+    if ((this.#parsedBytes += bytes) <= BYTES_PER_SWEEP) return;
+    this.#parsedBytes = bytes;
+    this.#files.sweep();
   }
 }
 

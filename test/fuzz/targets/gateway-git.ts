@@ -108,7 +108,9 @@ const NAMES = ['a', 'a.json', 'a-', 'a0', 'works', '.git', 'git~1', '.gitmodules
 const rawTree = (store: ObjectStore, entries: readonly { mode: string; name: string; oid: string }[]) =>
   store.write(
     'tree',
-    Buffer.concat(entries.flatMap(({ mode, name, oid }) => [Buffer.from(`${mode} ${name}\0`), Buffer.from(oid, 'hex')])),
+    Buffer.concat(
+      entries.flatMap(({ mode, name, oid }) => [Buffer.from(`${mode} ${name}\0`), Buffer.from(oid, 'hex')]),
+    ),
   );
 
 /** Changes one object at or under `oid`, and the ids above it, so that the change gets past the checksums. */
@@ -131,7 +133,13 @@ function mutateObject(random: FuzzRandom, store: ObjectStore, oid: string, other
       ...Array(3).fill(() => ({ ...entry, oid: mutateObject(random, store, entry.oid, others) })),
       () => ({ ...entry, oid: random.pick(others) }),
       () => ({ ...entry, mode: random.pick(MODES) }),
-      () => ({ ...entry, name: random.choose(() => random.pick([...NAMES, ...entries.map(({ name }) => name)]), () => mutateText(random, entry.name)) }),
+      () => ({
+        ...entry,
+        name: random.choose(
+          () => random.pick([...NAMES, ...entries.map(({ name }) => name)]),
+          () => mutateText(random, entry.name),
+        ),
+      }),
     );
   return rawTree(store, mutateList(random, entries, change));
 }
@@ -149,7 +157,8 @@ const swelling = (count: number, bytes: number) => (corpus: Fleet) => {
 /** Whatever the gateway takes ends up on the git host, which may check it as strictly as this. */
 function assertGitAccepts(store: ObjectStore, tree: string, dir: string): void {
   const objects = new Set([tree]);
-  for (const oid of objects) if (store.read(oid).type === 'tree') for (const entry of store.readTree(oid)) objects.add(entry.oid);
+  for (const oid of objects)
+    if (store.read(oid).type === 'tree') for (const entry of store.readTree(oid)) objects.add(entry.oid);
   const input = writePack(store, objects);
   execFileSync('git', ['-C', dir, 'unpack-objects', '-n', '-q', '--strict'], { input, stdio: 'pipe' });
 }
@@ -161,7 +170,9 @@ const pushRequest: Target = {
     const { store, a, own, foreign } = corpus;
     const mine = new ListingStore();
     const report = commit(mine, { 'agent.json': '{}', 'works/00.json': '1', 'works/01.json': '2' }, [a.status]);
-    const to = random.oneIn(4) ? report : random.stack(report, (oid) => mutateObject(random, mine, oid, [...own, ...foreign]));
+    const to = random.oneIn(4)
+      ? report
+      : random.stack(report, (oid) => mutateObject(random, mine, oid, [...own, ...foreign]));
     const pack = writePack(mine, mine.oids);
     const base = random.pick(foreign);
     const size = store.read(base).data.length;
@@ -178,7 +189,8 @@ const pushRequest: Target = {
   extremes: {
     'a delta to 16 GiB': swelling(1, 2 ** 34),
     '200 deltas to 15 MiB each': swelling(200, 15 * 2 ** 20),
-    'two million objects': (corpus) => push(corpus, corpus.a.work, Buffer.from('PACK\0\0\0\x02\0\x1e\x84\x80', 'latin1')),
+    'two million objects': (corpus) =>
+      push(corpus, corpus.a.work, Buffer.from('PACK\0\0\0\x02\0\x1e\x84\x80', 'latin1')),
     '16 MiB of empty packets': () => Buffer.alloc(2 ** 24, '0004'),
   },
   errors: [BadGitRequest],
@@ -203,7 +215,10 @@ const pushRequest: Target = {
     // The report must survive the trip through gitmada/state.
     const clusters = new Map([['a', { work: undefined, earlier: [], status: to }]]);
     const tree = new StateTreeWriter().write(store, clusters);
-    assert.deepEqual(new StateTreeReader().read(store, writeStateBranchCommit(store, { tree, previous: undefined, stamp: STAMP })), clusters);
+    assert.deepEqual(
+      new StateTreeReader().read(store, writeStateBranchCommit(store, { tree, previous: undefined, stamp: STAMP })),
+      clusters,
+    );
     const files = store.readCommit(to).tree;
     if (!checked.has(files)) assertGitAccepts(store, files, repository);
     checked.add(files);
@@ -215,7 +230,14 @@ function bareRepository(dir: string): string {
   return `${dir}/reports.git`;
 }
 
-const STAMP = { serial: 7, time: 1e12, ledgerCommit: 'a'.repeat(40), gateway: 'abc', recentPushes: [10, 2000], bytes: 9 };
+const STAMP = {
+  serial: 7,
+  time: 1e12,
+  ledgerCommit: 'a'.repeat(40),
+  gateway: 'abc',
+  recentPushes: [10, 2000],
+  bytes: 9,
+};
 
 const stateBranch: Target = {
   corpus: fleet,
@@ -249,12 +271,23 @@ const stateBranch: Target = {
     return { store, clusters: new StateTreeReader().read(store, tip), stamp: readStateStamp(store, tip) };
   },
   use({ store, clusters, stamp }) {
-    for (const count of [stamp.serial, stamp.bytes, ...stamp.recentPushes]) assert.ok(Number.isSafeInteger(count) && count >= 0);
+    for (const count of [stamp.serial, stamp.bytes, ...stamp.recentPushes])
+      assert.ok(Number.isSafeInteger(count) && count >= 0);
     for (const commits of clusters.values())
-      for (const oid of allCommits(commits)) assert.ok(hashObject('commit', store.read(oid).data) === oid && store.hasWholeCommit(oid));
+      for (const oid of allCommits(commits))
+        assert.ok(hashObject('commit', store.read(oid).data) === oid && store.hasWholeCommit(oid));
     // A hub writes back what it has read.
-    const tip = writeStateBranchCommit(store, { tree: new StateTreeWriter().write(store, clusters), previous: undefined, stamp });
-    const sorted = (all) => [...all].flatMap(([name, { work, status, earlier }]) => (work || status ? [[name, work, status, new Set(earlier)]] : [])).sort();
+    const tip = writeStateBranchCommit(store, {
+      tree: new StateTreeWriter().write(store, clusters),
+      previous: undefined,
+      stamp,
+    });
+    const sorted = (all) =>
+      [...all]
+        .flatMap(([name, { work, status, earlier }]) =>
+          work || status ? [[name, work, status, new Set(earlier)]] : [],
+        )
+        .sort();
     assert.deepEqual(sorted(new StateTreeReader().read(store, tip)), sorted(clusters));
   },
 };
@@ -268,4 +301,8 @@ function isWhole(store: ObjectStore, tip: string): boolean {
   }
 }
 
-export const gatewayGitTargets = { 'fetch-request': fetchRequest, 'push-request': pushRequest, 'state-branch': stateBranch };
+export const gatewayGitTargets = {
+  'fetch-request': fetchRequest,
+  'push-request': pushRequest,
+  'state-branch': stateBranch,
+};

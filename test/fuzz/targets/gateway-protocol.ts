@@ -36,7 +36,9 @@ const conversation = shared(() => {
 function mutateHeader(random: FuzzRandom, header: string): string {
   if (random.oneIn(20)) return header;
   if (random.oneIn(3)) return mutateText(random, header, ['Gitmada ', 'v1="', 'v2="a", ', 'Basic realm="x", ', '=']);
-  return header.replace(/[\w-]{40,}/, (run) => mutateBytes(random, Buffer.from(run, 'base64url')).toString('base64url'));
+  return header.replace(/[\w-]{40,}/, (run) =>
+    mutateBytes(random, Buffer.from(run, 'base64url')).toString('base64url'),
+  );
 }
 
 const challenge: Target = {

@@ -197,6 +197,15 @@ test.each([
     /larger than 16 MiB/,
   ],
   ['a huge file', (store) => commitFiles(store, { a: 'x'.repeat(2 * REPORT_LIMITS.bytes + 1) }), /larger than 16 MiB/],
+  [
+    'too many values',
+    (store) =>
+      commitFiles(
+        store,
+        many(4, () => '{},'.repeat(130_000)),
+      ),
+    /over 1000000 values/,
+  ],
   ['a long message', (store) => commitFiles(store, { a: '' }, [], 'x'.repeat(9000)), /commit of the report is over/],
 ])('a report with %s is refused', async (_, make, reason) => {
   const { tips, pushRaw } = gateway();
