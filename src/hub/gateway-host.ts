@@ -3,6 +3,7 @@ import { GATEWAY_REPO, defaultPushesPerMinute, stateRepoOf } from '../api/protoc
 import type { Cluster } from '../api/source/cluster.js';
 import type { Source } from '../api/source/source.js';
 import { digest } from '../base/json.js';
+import type { HeartbeatState } from '../decide/members/members.js';
 import type { FleetReader } from '../fleet/fleet-reader.js';
 import type { StateBranch } from '../fleet/state-branch-reader.js';
 import type { PushBudget } from '../gateway/repository/push-budget.js';
@@ -20,6 +21,7 @@ import { GatewayPublisher } from './publish/gateway-publisher.js';
 import { PushLost } from './publish/publisher.js';
 import { HubStopped } from './read/consistency.js';
 import type { HubSnapshot } from './read/consistent-reader.js';
+import { FirstReports } from './read/first-reports.js';
 
 /**
  * After a step, reports are collected for as long as that step took, within these limits. A stream of them then keeps
@@ -52,6 +54,7 @@ export class GatewayHost {
   readonly repository?: GatewayRepository;
   readonly liveness?: GatewayLiveness;
   readonly publisher: GatewayPublisher;
+  readonly #firstReports: FirstReports;
   /** `Fleet.spec.gateway`. */
   url?: string;
   #listed?: { readonly branch: StateBranch; readonly at: number };
@@ -65,14 +68,14 @@ export class GatewayHost {
   #lastStep = { ms: 0, hasFailed: false };
   #ledger?: Ledger;
   #keysFrom: readonly unknown[] = [];
-  #pushesPerMinute: number;
+  /** Until a source has told the hub its budget, it keeps to the least that a gateway needs. */
+  #pushesPerMinute = 1;
 
   constructor(
     private readonly reader: FleetReader,
     private readonly options: GatewayHostOptions,
   ) {
-    const { gateway, clock, intervalMs, remote } = options;
-    this.#pushesPerMinute = defaultPushesPerMinute(remote.url);
+    const { gateway, clock, intervalMs } = options;
     const liveness = (this.liveness =
       gateway &&
       new GatewayLiveness({
@@ -91,6 +94,7 @@ export class GatewayHost {
         onReport: (cluster) => liveness?.noteReport(cluster),
         onChange: () => this.#wakeForReport(),
       });
+    this.#firstReports = new FirstReports(options);
     this.publisher = new GatewayPublisher(reader, {
       ...options,
       repository: this.repository,
@@ -122,7 +126,8 @@ export class GatewayHost {
     const { clock, intervalMs = Infinity } = this.options;
     // Steps that reports cause restart the caller's interval, and must not put off the next poll of the host.
     const untilPoll = this.#isReused ? (this.#listedAt ?? -Infinity) + intervalMs - clock.elapsed() : Infinity;
-    return this.isStandby ? Infinity : Math.max(0, Math.min(untilPoll, this.publisher.msUntilDue));
+    const untilHeard = this.#firstReports.msLeft || Infinity;
+    return this.isStandby ? Infinity : Math.max(0, Math.min(untilPoll, untilHeard, this.publisher.msUntilDue));
   }
 
   setActive(isActive: boolean): void {
@@ -167,7 +172,7 @@ export class GatewayHost {
   }
 
   /** Returns false if nothing may be decided from this read, because the host lists less than has landed. */
-  async catchUp({ state, contradiction }: HubSnapshot, mayRecover: boolean, signal?: AbortSignal): Promise<boolean> {
+  async catchUp({ state }: HubSnapshot, mayRecover: boolean, signal?: AbortSignal): Promise<boolean> {
     const { publisher, isStandby } = this;
     // The hub stops for a ledger that it cannot trust, and must not overwrite what that ledger's hub has stored.
     if (state.ledgerError && !mayRecover) return true;
@@ -176,8 +181,20 @@ export class GatewayHost {
         throw new PushLost('The hub has repaired gitmada/state.');
       return false;
     }
-    if (contradiction && !mayRecover && !isStandby) await publisher.flushAll(state, signal);
+    if (this.repository?.isActive) this.#firstReports.note(state);
     return true;
+  }
+
+  /** Returns true while the hub waits for its agents' first reports. */
+  async awaitsReports(
+    { state, contradiction }: HubSnapshot,
+    heartbeatStates: ReadonlyMap<string, HeartbeatState>,
+    signal?: AbortSignal,
+  ): Promise<boolean> {
+    this.#firstReports.endIfHeard(state, heartbeatStates);
+    if (/* mutant: first-reports */ this.#firstReports.msLeft > 0 && !state.ledgerError) return true;
+    if (contradiction && !state.ledgerError && !this.isStandby) await this.publisher.flushAll(state, signal);
+    return false;
   }
 
   /** For FleetReader: the tips of the gateway's clusters, given the branch that it has just read. */
@@ -199,18 +216,23 @@ export class GatewayHost {
     const { remote, budget } = this.options;
     this.url = fleet.gateway;
     this.#pushesPerMinute = fleet.pushesPerMinute ?? defaultPushesPerMinute(remote.url);
-    this.followLedger(this.#ledger);
+    this.isNeededFor(this.#ledger);
     if (this.#hasSource) return;
     this.#hasSource = true;
     const usesSourceRepo = (cluster: Cluster): boolean => budget.covers(stateRepoOf(cluster, fleet) ?? remote.url);
     if (this.repository && (notifiers.length > 0 || clusters.some(usesSourceRepo))) budget.assumeOthers();
   }
 
-  /** Takes the keys that may sign in from a ledger that has landed. */
+  /** Call with each ledger that has landed. */
   followLedger(ledger: Ledger | undefined): void {
     this.#ledger = ledger;
     this.isNeededFor(ledger);
-    const from = [ledger?.members ?? NO_MEMBERS, this.reader.access] as const;
+    this.followKeys();
+  }
+
+  /** Call when the reader has followed a source, which may have removed a key. */
+  followKeys(): void {
+    const from = [this.#ledger?.members ?? NO_MEMBERS, this.reader.access] as const;
     if (!this.repository || from.every((each, at) => each === this.#keysFrom[at])) return;
     this.#keysFrom = from;
     this.repository.setKeys(/* mutant: served-keys */ servedKeys(...from));

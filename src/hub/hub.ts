@@ -75,6 +75,8 @@ interface StepInputs extends DecisionRequest {
    */
   readonly fingerprint: string;
   readonly readAt: number;
+  /** Nothing is decided until the gateway's agents have reported. See FirstReports. */
+  readonly awaitsReports: boolean;
 }
 
 /**
@@ -289,10 +291,12 @@ export class Hub {
     await this.#readHashKey(observed.snapshot, observed.ageKeys);
     const { pinned, ...verdict } = await this.#chooseSource(observed.snapshot, observed.ageKeys);
     const { refused, diagnostics } = verdict;
+    if (pinned) this.#gateway.followSource(pinned.source);
     if (!pinned || (refused && contradiction)) return withoutDecision({ diagnostics });
     const isOutdated = this.#reader.followSource(pinned.source);
-    this.#gateway.followSource(pinned.source);
+    this.#gateway.followKeys();
     if (isOutdated) return /* mutant: read-more-repos */ this.#read(signal);
+    if (observed.awaitsReports) return withoutDecision({ diagnostics });
     // If the ledger is sound, --recover is no longer needed. Check that only here, after every state repository in the
     // source has been read: a work branch that contradicts the ledger may be in a repository that the ledger does not
     // name.
@@ -312,7 +316,9 @@ export class Hub {
     const background = [this.#publisher.beforeRead(), this.#background?.ended];
     const snapshot = await this.#gateway.read(isQuiet, (reuses) => this.#consistentReader.read(signal, reuses));
     if (!(await this.#gateway.catchUp(snapshot, this.#mayRecover, signal))) return undefined;
-    assertUsable(snapshot, this.#mayRecover);
+    const ofGateway = this.#gateway.liveness?.states(snapshot.state) ?? new Map<string, HeartbeatState>();
+    const awaitsReports = await this.#gateway.awaitsReports(snapshot, ofGateway, signal);
+    assertUsable(snapshot, this.#mayRecover || awaitsReports);
     if (this.#signing.lacksKeyFor(snapshot.state.refs.get(LEDGER_REF))) {
       throw new HubStopped(
         'The ledger is signed, and this hub has no --signing-key. Nothing was changed. Start the hub with its signing key.',
@@ -320,13 +326,13 @@ export class Hub {
     }
     this.#log.untrustedWorkBranches(snapshot.tips);
     const ofRepositories = await this.#updateHeartbeats(snapshot.state, signal);
-    const heartbeatStates = new Map([...ofRepositories, ...(this.#gateway.liveness?.states(snapshot.state) ?? [])]);
+    const heartbeatStates = new Map([...ofRepositories, ...ofGateway]);
     const signingKey = this.options.keys?.signing?.().publicKey;
     const ageKeys = (this.#ageKeys = await HubAgeKeys.read(this.options.ageKeyFile, this.#ageKeys));
     const isClockSteady = this.#clockMonitor.isSteady();
     const fleetDigest = digestFleet(snapshot, heartbeatStates);
     const fingerprint = [fleetDigest, ageKeys.id, this.#signing.id, background, isClockSteady].join();
-    return { snapshot, heartbeatStates, ageKeys, isClockSteady, signingKey, fingerprint };
+    return { snapshot, heartbeatStates, ageKeys, isClockSteady, signingKey, fingerprint, awaitsReports };
   }
 
   #readHashKey({ state, tips }: HubSnapshot, ageKeys: HubAgeKeys): Promise<void> {

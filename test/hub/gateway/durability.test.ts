@@ -218,6 +218,13 @@ describe('a host that lists older refs', () => {
     return { ...running, version, backup, commit };
   }
 
+  /** What an agent reports that had accepted this gateway's commit, and is now served an older one. */
+  function proofOf(gateway, name) {
+    const { work } = gateway.tipsOf(name);
+    const refusal = { commit: 'c', reason: 'Stale', message: 'm', proof: gateway.store.read(work).data.toString() };
+    return { accepted: readWorkStamp(gateway.store, work), refusal };
+  }
+
   it('changes nothing if it only lags', async () => {
     const { rig, hub, gateway, version, commit } = await withClaim();
     const refs = rig.repo.refs;
@@ -256,14 +263,39 @@ describe('a host that lists older refs', () => {
 
   it("stops a new hub once an agent proves the restore, and keeps that agent's report for the recovery", async () => {
     const { rig, gateway, backup } = await withClaim();
-    const { work } = gateway.tipsOf('b');
-    const refusal = { commit: 'c', reason: 'Stale', message: 'm', proof: gateway.store.read(work).data.toString() };
     rig.repo.restore(backup);
     const hub = rig.hub();
     await rig.run(0, hub);
-    const { commit } = report(hub.gateway, 'b', {}, { accepted: readWorkStamp(gateway.store, work), refusal });
+    const { commit } = report(hub.gateway, 'b', {}, proofOf(gateway, 'b'));
     await rig.run(200, hub);
     expect([rig.loopOf(hub).errors[0]?.name, rig.stored('b').status]).toEqual(['HubStopped', commit]);
+  });
+
+  it('is not decided from, after an outage, until the agents have said whether it is a backup', async () => {
+    const { rig, gateway, backup } = await withClaim();
+    rig.repo.restore(backup);
+    rig.commit(source('three'));
+    rig.time += 600_000;
+    const hub = rig.hub();
+    await rig.run(20_000, hub);
+    const sent = [report(hub.gateway, 'a', {}, proofOf(gateway, 'a'))];
+    await rig.run(20_000, hub);
+    expect([valueOn(hub.gateway, 'a'), rig.loopOf(hub).errors]).toEqual(['one', []]);
+    sent.push(report(hub.gateway, 'b', {}, proofOf(gateway, 'b')));
+    await rig.run(1000, hub);
+    expect(rig.loopOf(hub).errors[0]).toBeInstanceOf(HubStopped);
+    expect(['a', 'b'].map((name) => rig.stored(name).status)).toEqual(sent.map(({ commit }) => commit));
+  });
+
+  it('is decided from after a minute if an agent never answers', async () => {
+    const { rig } = await withClaim();
+    rig.commit(source('three'));
+    rig.time += 600_000;
+    const hub = rig.hub();
+    await rig.run(59_000, hub);
+    expect(valueOn(hub.gateway, 'a')).toBe('two');
+    await rig.run(1000, hub);
+    expect(valueOn(hub.gateway, 'a')).toBe('three');
   });
 
   it('keeps the reports on a branch that an earlier key of the hub signed', async () => {
