@@ -29,6 +29,8 @@ export class GatewayTimer {
   #reading: MemberReading;
   /** The time counted since the last heartbeat. Negative while the agent has time to reconnect. */
   #countedMs = /* mutant: reconnect-grace */ -RECONNECT_MS;
+  /** The time since the last heartbeat, or since this hub began to listen, whether it counts or not. */
+  #quietMs = 0;
   /** The first heartbeat since the cluster was marked Silent. */
   #returnedAt?: number;
   /** See `HeartbeatTimer.probationMs`. */
@@ -63,8 +65,9 @@ export class GatewayTimer {
     return this.heardAt === -Infinity && this.#countedMs > 0 ? Infinity : this.heardAt + this.thresholdMs;
   }
 
+  /** Lateness only holds evictions back, so it goes by all the time that has passed. */
   get isLate(): boolean {
-    return this.#countedMs > this.thresholdMs / 2 || this.#probationMs > 0;
+    return (this.#isExpected && this.#quietMs > this.thresholdMs / 2) || this.#probationMs > 0;
   }
 
   /**
@@ -91,13 +94,14 @@ export class GatewayTimer {
 
   noteHeartbeat(now: number): void {
     this.heardAt = now;
-    this.#countedMs = 0;
+    this.#countedMs = this.#quietMs = 0;
     if (this.member.liveness === 'Silent') this.#returnedAt ??= now;
   }
 
   /** Counts the `gapMs` before `now`. In an outage the timer runs backwards, so that the agent gets as long to return. */
   advance(now: number, gapMs: number, reach: Pick<GatewayReach, 'provenAt' | 'isBroken' | 'isProbeFailing'>): void {
     const { periodMs } = this;
+    this.#quietMs = Math.min(this.#quietMs + gapMs, now - this.heardAt);
     const unprovenMs = now - Math.max(reach.provenAt, this.heardAt);
     const isProven = /* mutant: gateway-proof */ unprovenMs <= PROOF_PERIODS * periodMs;
     const wasPaused = /* mutant: hub-paused */ gapMs > PATIENCE_MS;

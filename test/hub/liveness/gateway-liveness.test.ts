@@ -153,6 +153,14 @@ describe('the hub', () => {
     expect([(await fleet.run(10)).everSilent, fleet.liveness.watchedAt]).toEqual(['a', Date.now()]);
   });
 
+  test('takes a cluster that has not reconnected for late, so that nothing fails over to it', async () => {
+    const fleet = new Fleet('ab');
+    fleet.agents.delete('b');
+    fleet.kill('a');
+    expect((await fleet.run(33)).everSilent).toBe('a');
+    expect(fleet.step().get('b')).toMatchObject({ silent: false, late: true });
+  });
+
   test('counts nothing as a standby', async () => {
     const fleet = new Fleet('a');
     fleet.kill('a');

@@ -1,0 +1,57 @@
+import { expect, test } from 'vitest';
+import { GatewayRig, codes, member, report, source } from './rig.js';
+
+const PERIOD_MS = 8000;
+const serving = { gateway: { probe: () => Promise.resolve() } };
+const liveness = async (rig: GatewayRig) =>
+  [...(await rig.read()).ledger.members.values()].map((each) => each.liveness).join();
+
+/** Each hub hears the clusters that are named beside it, for this many periods. */
+async function beat(rig: GatewayRig, periods: number, ...heard: [hub: any, names: string][]): Promise<void> {
+  for (let period = 0; period < periods; period++) {
+    for (const [hub, names] of heard) for (const name of names) hub.gateway.heartbeat(name, { hasCurrentReport: true });
+    await rig.run(PERIOD_MS, ...heard.map(([hub]) => hub));
+  }
+}
+
+async function reporting() {
+  const rig = new GatewayRig();
+  const clusters = [member('a'), member('b')];
+  for (const { metadata } of clusters) delete metadata.annotations['gitmada.io/heartbeat'];
+  rig.commit(source('one', clusters));
+  const hub = rig.hub(serving);
+  await rig.run(1000, hub);
+  for (const name of 'ab') report(hub.gateway, name);
+  await beat(rig, 8, [hub, 'ab']);
+  expect(await liveness(rig)).toBe('Reporting,Reporting');
+  return { rig, hub };
+}
+
+test('a cluster that dies while the git host is down is marked Silent once that is back, and no other', async () => {
+  const { rig, hub } = await reporting();
+  rig.isDown = true;
+  await beat(rig, 10, [hub, 'b']);
+  rig.isDown = false;
+  await beat(rig, 2, [hub, 'b']);
+  expect(await liveness(rig)).toBe('Silent,Reporting');
+});
+
+test('a restart of the hub changes no ledger, also with a Silent cluster', async () => {
+  const { rig, hub } = await reporting();
+  await beat(rig, 5, [hub, 'b']);
+  const { sequence } = (await rig.read()).ledger;
+  rig.forgetTimers();
+  const next = rig.hub(serving);
+  await beat(rig, 7, [next, '']);
+  await beat(rig, 8, [next, 'b']);
+  expect([await liveness(rig), (await rig.read()).ledger.sequence]).toEqual(['Silent,Reporting', sequence]);
+});
+
+test('two active hubs that each hear half the fleet mark nothing Silent, and warn', async () => {
+  const { rig, hub } = await reporting();
+  const { sequence } = (await rig.read()).ledger;
+  const other = rig.hub(serving);
+  await beat(rig, 40, [hub, 'a'], [other, 'b']);
+  expect((await rig.read()).ledger.sequence).toBe(sequence);
+  expect([hub, other].map((each) => codes(rig.loopOf(each).last))).toEqual([['TwoActiveHubs'], ['TwoActiveHubs']]);
+});
