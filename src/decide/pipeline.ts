@@ -62,6 +62,7 @@ import { renderFailureGate } from './gates/render-failure.js';
 import { sealingGate } from './gates/sealing.js';
 import { suspensionGate } from './gates/suspension.js';
 import { recordSource } from './ledger/source.js';
+import { checkGateway } from './lint/gateway.js';
 import { checkImageOverrides } from './lint/images.js';
 import { type LintCheck, lint } from './lint/lint.js';
 import { checkHeldDeletions, checkLeavingClusters, checkPlacements } from './lint/outcomes.js';
@@ -249,4 +250,5 @@ const LINT_CHECKS: readonly LintCheck[] = [
   checkHeldDeletions,
   checkLeavingClusters,
   checkTolerations,
+  checkGateway,
 ];

@@ -18,7 +18,8 @@ type ChosenSource = Pick<DecisionInputs, 'source' | 'interpreter'> &
   Partial<Pick<DecisionInputs, 'pin' | 'refused' | 'pastSources'>>;
 
 /** The inputs that only a running hub has. Other callers get estimates. */
-type HubOnlyInputs = Pick<DecisionInputs, 'ledger' | 'heartbeatStates' | 'isClockSteady' | 'forkPoint'>;
+type HubOnlyInputs = Pick<DecisionInputs, 'ledger' | 'heartbeatStates' | 'isClockSteady' | 'forkPoint'> &
+  Partial<Pick<DecisionInputs, 'moveEvidence'>>;
 
 /**
  * Builds the inputs of `decide`. The hub and the commands `plan`, `explain`, `approve`, `validate` and `render` all use
@@ -49,6 +50,7 @@ export function inputsFrom(
     ledger,
     reports,
     heartbeatStates,
+    moveEvidence: hub?.moveEvidence,
     unsealed: undefined,
     valuesOutlook: undefined,
     now,

@@ -1,5 +1,6 @@
 import type { ResourceKey } from '../api/kubernetes/identity.js';
 import type { Ledger } from '../api/ledger/ledger.js';
+import { isSeparateRepo } from '../api/protocol/cluster-access.js';
 import type { Seal } from '../api/protocol/secrets.js';
 import type { SealPlan } from './plan.js';
 
@@ -32,7 +33,7 @@ function withSeals(decided: Ledger, plan: SealPlan): Ledger {
  */
 function withSealedSince(ledger: Ledger, exposed: ReadonlySet<string>, sequence: number): Ledger {
   const changed = [...ledger.members.values()].flatMap((member) => {
-    const isSealed = member.stateRepo !== undefined && !exposed.has(member.name);
+    const isSealed = isSeparateRepo(member.stateRepo) && !exposed.has(member.name);
     const sealedSince = isSealed ? (member.sealedSince ?? sequence) : undefined;
     return sealedSince === member.sealedSince ? [] : [[member.name, { ...member, sealedSince }] as const];
   });

@@ -2,6 +2,7 @@ import type { ResourceKey } from '../api/kubernetes/identity.js';
 import type { ChartValues } from '../api/ledger/chart-values.js';
 import { ClusterSet } from '../api/ledger/cluster-set.js';
 import { type Binding, type Ledger, type ReleasedGroup, objectKeyOf } from '../api/ledger/ledger.js';
+import { GATEWAY_REPO } from '../api/protocol/cluster-access.js';
 import { type Seal, recipientsOf } from '../api/protocol/secrets.js';
 import { type SecretContents, mayBeSealed, secretContentsOf, valuesIdsOf } from '../api/protocol/work-contents.js';
 import type { WorkFile } from '../api/protocol/work.js';
@@ -31,7 +32,7 @@ export interface SealRequest {
   readonly oldSeal?: Seal;
   /** The Work that the last ledger released to this cluster. */
   readonly oldWork?: WorkFile;
-  /** The cluster's work branch is moving to another state repository. */
+  /** The cluster's work branch is moving to another repository. The gateway does not count: it adds no reader. */
   readonly isMoving: boolean;
 }
 
@@ -106,9 +107,10 @@ export class SealPlan {
   ): Pick<SealRequest, 'oldWork' | 'isMoving'> {
     const { before, decided } = this;
     const released = before.bindings.get(resource)?.released;
+    const { stateRepo } = decided.members.get(cluster) ?? {};
     return {
       oldWork: released?.find((group) => group.name === name && group.clusters.has(cluster))?.work,
-      isMoving: before.members.get(cluster)?.stateRepo !== decided.members.get(cluster)?.stateRepo,
+      isMoving: stateRepo !== GATEWAY_REPO && stateRepo !== before.members.get(cluster)?.stateRepo,
     };
   }
 

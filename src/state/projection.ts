@@ -2,9 +2,9 @@
 // once for each distinct content that it has, and not once for each cluster.
 import { keyOf } from '../api/kubernetes/identity.js';
 import { ClusterSet } from '../api/ledger/cluster-set.js';
-import { type Binding, type Ledger, type OrderRecord, objectKeyOf } from '../api/ledger/ledger.js';
+import { type Binding, type Ledger, type Member, type OrderRecord, objectKeyOf } from '../api/ledger/ledger.js';
 import { mayBeSealed } from '../api/protocol/work-contents.js';
-import type { ApprovedRecreation } from '../api/protocol/work.js';
+import type { ApprovedRecreation, WorkSettings } from '../api/protocol/work.js';
 import { SweptCache, ensure, groupBy } from '../base/collections.js';
 import type { ObjectStore } from '../git/object-store.js';
 import type { Oid, TreeEntry } from '../git/objects/codec.js';
@@ -140,12 +140,21 @@ export function projectLedger(
   memo.sweep();
   const trees = new Map<string, Oid>();
   const recreations = approvedRecreations(ledger);
-  for (const { name, heartbeatSeconds, takesTurns, leaving } of ledger.members.values()) {
-    const settings = { heartbeatSeconds, takesTurns, keepWorkloads: leaving?.keepWorkloads, rules: ledger.rules };
-    trees.set(
-      name,
-      writeWorkRoot(store, { ...settings, recreate: recreations.get(name) }, works.get(name), order.get(name)),
-    );
+  for (const [name, member] of ledger.members) {
+    const settings = { ...settingsOf(member), rules: ledger.rules, recreate: recreations.get(name) };
+    trees.set(name, writeWorkRoot(store, settings, works.get(name), order.get(name)));
   }
   return trees;
+}
+
+function settingsOf({ heartbeatSeconds, takesTurns, leaving, gatewayUrl, move, movedFrom }: Member): WorkSettings {
+  const { sequence = 0, lastAccepted } = movedFrom ?? {};
+  return {
+    heartbeatSeconds,
+    takesTurns,
+    keepWorkloads: leaving?.keepWorkloads,
+    gateway: gatewayUrl,
+    moveTo: move?.url,
+    movedAfter: lastAccepted === undefined ? undefined : { sequence, lastAccepted },
+  };
 }

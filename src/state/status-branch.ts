@@ -62,6 +62,7 @@ const headerSchema = z.object({
   foreignPages: listOf(z.int()).optional(),
   pushBudget: z.object({ fullAt: z.number(), isSpent: z.boolean().optional() }).optional(),
   refusal: z.object({ commit: z.string(), reason: z.string(), message: z.string(), proof: text }).optional(),
+  move: z.object({ url: z.string(), problem: text }).optional(),
   deletions: listOf(
     z.object({
       key: z.string(),

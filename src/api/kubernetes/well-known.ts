@@ -47,6 +47,7 @@ export const ANNOTATIONS = {
   timeZone: 'gitmada.io/time-zone',
   agentKeys: 'gitmada.io/agent-keys',
   stateRepo: 'gitmada.io/state-repo',
+  move: 'gitmada.io/move',
   ageRecipients: 'gitmada.io/age-recipients',
   conflictResolution: 'work.karmada.io/conflict-resolution',
   run: 'gitmada.io/run',
@@ -123,6 +124,11 @@ export const ANNOTATION_DESCRIPTIONS: Record<keyof typeof ANNOTATIONS, KeyDescri
   stateRepo: {
     on: 'Cluster',
     description: 'The repository for its work, status and heartbeat refs. Defaults to `Fleet.spec.stateRepo`.',
+  },
+  move: {
+    on: 'Cluster',
+    description:
+      '`Now` moves it to or from the gateway without waiting for its agent, which may then need its new `--repo` from you.',
   },
   ageRecipients: {
     on: 'Cluster',

@@ -10,6 +10,7 @@ import type { Eviction, ReplicaMove, TimedTaint } from '../source/failover.js';
 import type { PolicyRef, PropagationSpec } from '../source/policy.js';
 import type { LuaRule } from '../source/rules.js';
 import type { ClusterSet } from './cluster-set.js';
+import type { FormerRepo, RepoMove } from './repo-move.js';
 import type { SkippedPeriod } from './skipped-time.js';
 
 export type Liveness = 'NeverReported' | 'Reporting' | 'Silent';
@@ -42,6 +43,10 @@ export interface Member extends ClusterAccess, HeartbeatSettings {
    * unencrypted Secret. The history of its work branch from before then may hold one, so the hub drops that history.
    */
   readonly sealedSince?: number;
+  /** For a cluster of the gateway: `Fleet.spec.gateway`, which its agent falls back on if its own address fails. */
+  readonly gatewayUrl?: string;
+  readonly move?: RepoMove;
+  readonly movedFrom?: FormerRepo;
   readonly taints?: readonly TimedTaint[];
   /**
    * Set once the Cluster has been removed from the source. The member is then left out of scheduling and status, and

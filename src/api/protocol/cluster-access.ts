@@ -39,6 +39,22 @@ export function stateRepoOf(
   return named === undefined || withoutSlash(named) === withoutSlash(gateway) ? GATEWAY_REPO : named;
 }
 
+/**
+ * Whether people who cannot read the source may have access to a state repository. The gateway shows a cluster only its
+ * own Works, and stores them beside the source.
+ */
+export function isSeparateRepo(stateRepo: string | undefined): stateRepo is string {
+  return stateRepo !== undefined && stateRepo !== GATEWAY_REPO;
+}
+
+/**
+ * Whether the hub and the agent take a cluster from one state repository to the other step by step. Between two plain
+ * repositories the hub switches at once, and a person restarts the agent.
+ */
+export function movesByItself(from: string | undefined, to: string | undefined): boolean {
+  return from !== to && (from === GATEWAY_REPO || to === GATEWAY_REPO);
+}
+
 const withoutSlash = (url: string): string => (url.endsWith('/') ? url.slice(0, -1) : url);
 
 /** What is wrong with a gateway's URL, if anything. The caller puts the field's name in front of the text. */

@@ -75,6 +75,8 @@ export interface Report {
      */
     readonly proof?: string;
   };
+  /** The result of trying the work commit's `moveTo`. Without a `problem`, the agent can read and write there. */
+  readonly move?: { readonly url: string; readonly problem?: string };
   readonly status: ClusterStatus;
   /** The agent's allowance of pushes outside its schedule. Absent from 0.1.0 agents, and until some of it is used. */
   readonly pushBudget?: {

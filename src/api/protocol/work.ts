@@ -39,6 +39,15 @@ export interface WorkSettings extends HeartbeatSettings {
   /** The Lua rules that an agent runs. */
   readonly rules?: readonly LuaRule[];
   readonly recreate?: readonly ApprovedRecreation[];
+  /** The public URL of the gateway, if the cluster uses it. */
+  readonly gateway?: string;
+  /** The state repository that the cluster is about to move to. The agent tries it, and watches it for a work branch. */
+  readonly moveTo?: string;
+  /**
+   * The hub has moved the cluster here in decision `sequence` without hearing from its agent. Its history is in the old
+   * repository, so the agent cannot walk back to the commit that it had accepted, and compares `lastAccepted` instead.
+   */
+  readonly movedAfter?: { readonly sequence: number; readonly lastAccepted: string };
 }
 
 /** Lets the agent recreate an object that holds data, from this Work alone. See `RecreateGrant`. */

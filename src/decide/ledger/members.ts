@@ -15,6 +15,24 @@ const taintSchema = z.object({
   policy: text,
 });
 
+const moveSchema = z.object({
+  to: text,
+  url: z.string(),
+  sequence: count,
+  since: z.number(),
+  wasShared: flag,
+  isUnreadable: flag,
+});
+
+const formerRepoSchema = z.object({
+  repo: text,
+  sequence: count,
+  since: z.number(),
+  mustClose: flag,
+  lastAccepted: text,
+  isConfirmed: flag,
+});
+
 const memberSchema: z.ZodType<Member> = z.object({
   name: z.string(),
   membershipId: z.string(),
@@ -29,6 +47,9 @@ const memberSchema: z.ZodType<Member> = z.object({
   silentSince: z.number().optional(),
   sealedSince: count.optional(),
   stateRepo: text,
+  gatewayUrl: text,
+  move: moveSchema.optional(),
+  movedFrom: formerRepoSchema.optional(),
   agentKeys: z.array(z.string()).optional(),
   taints: z.array(taintSchema).optional(),
   leaving: z.object({ approved: flag, keepWorkloads: flag, emptied: flag }).optional(),
@@ -39,9 +60,12 @@ export const membersSection: LedgerSection<Ledger['members']> = {
   equal: sameEntries(sameJson),
   storage: inListFile('members.json', memberSchema, { keyOf: ({ name }) => name, isSorted: true, isRequired: true }),
   recover: recoverMembers,
-  shiftTimes: shiftEntries((member, shift) =>
-    member.taints ? { ...member, taints: member.taints.map((taint) => shiftSince(taint, shift)) } : member,
-  ),
+  shiftTimes: shiftEntries(({ taints, move, movedFrom, ...member }, shift) => ({
+    ...member,
+    ...(taints && { taints: taints.map((taint) => shiftSince(taint, shift)) }),
+    ...(move && { move: shiftSince(move, shift) }),
+    ...(movedFrom && { movedFrom: shiftSince(movedFrom, shift) }),
+  })),
 };
 
 function recoverMembers(

@@ -1,11 +1,11 @@
 import { ANNOTATIONS } from '../../api/kubernetes/well-known.js';
+import type { ClusterSet } from '../../api/ledger/cluster-set.js';
 import type { Ledger, Member } from '../../api/ledger/ledger.js';
 import {
   type ClusterAccess,
   GATEWAY_REPO,
-  accessOf,
+  agentKeysOf,
   defaultPushesPerMinute,
-  stateRepoOf,
 } from '../../api/protocol/cluster-access.js';
 import {
   GATEWAY_HEARTBEAT_SECONDS,
@@ -21,6 +21,8 @@ import { groupBy } from '../../base/collections.js';
 import { parseDuration } from '../../base/duration.js';
 import { compareText, digest } from '../../base/json.js';
 import type { Grants } from '../model/requests.js';
+import { clustersSharingRepository } from '../render/sealable.js';
+import { type MoveContext, heartbeatWhileMoving, nextRepo, repoWhileLeaving } from './moves/next-repo.js';
 
 /** A cluster is silent once it has missed this many heartbeats in a row. */
 export const MISSED_HEARTBEATS = 4;
@@ -95,6 +97,7 @@ interface MembershipInputs {
   readonly reports: ReadonlyMap<string, Report>;
   readonly heartbeatStates: ReadonlyMap<string, HeartbeatState>;
   readonly grants: Grants;
+  readonly moveEvidence?: MoveContext['evidence'];
   /** The URL of the source repository. */
   readonly repo: string | undefined;
   readonly now?: number;
@@ -109,10 +112,14 @@ export function nextMembers(inputs: MembershipInputs): Map<string, Member> {
   const observed = (member: Member): Member =>
     withLiveness(member, current.has(member.name), heartbeatStates.get(member.name), inputs.now);
   const members = new Map<string, Member>();
-  const byRepo = groupBy(source.clusters, (cluster) => stateRepoOf(cluster, source.fleet));
-  for (const cluster of source.clusters) {
+  const moves = moveContextOf(inputs, current);
+  const located = source.clusters.map((cluster) => ({
+    cluster,
+    access: { agentKeys: agentKeysOf(cluster), ...nextRepo(cluster, ledger.members.get(cluster.name), moves) },
+  }));
+  const byRepo = groupBy(located, ({ access }) => access.stateRepo);
+  for (const { cluster, access } of located) {
     const { name } = cluster;
-    const access = accessOf(cluster, source.fleet);
     const pushesPerMinute = source.fleet.pushesPerMinute ?? defaultPushesPerMinute(access.stateRepo ?? repo);
     const heartbeat =
       access.stateRepo === GATEWAY_REPO
@@ -120,7 +127,7 @@ export function nextMembers(inputs: MembershipInputs): Map<string, Member> {
         : heartbeatOf(cluster, byRepo.get(access.stateRepo)?.length ?? 1, pushesPerMinute);
     const known = ledger.members.get(name);
     const member = known && !known.leaving ? observed(known) : newMembership(name, ledger);
-    members.set(name, { ...member, ...access, ...heartbeat });
+    members.set(name, { ...member, ...access, ...heartbeatWhileMoving(access, known, heartbeat) });
   }
   for (const [name, member] of ledger.members) {
     if (members.has(name) || grants.forget.has(name)) continue;
@@ -129,9 +136,24 @@ export function nextMembers(inputs: MembershipInputs): Map<string, Member> {
       ...(grants.clusters.has(name) && { approved: true }),
       ...(grants.keepWorkloads.has(name) && { keepWorkloads: true }),
     };
-    members.set(name, { ...observed(member), leaving });
+    members.set(name, { ...observed(member), ...repoWhileLeaving(member, moves), leaving });
   }
   return new Map([...members].sort(([a], [b]) => compareText(a, b)));
+}
+
+function moveContextOf(inputs: MembershipInputs, reports: ReadonlyMap<string, Report>): MoveContext {
+  const { ledger, source, heartbeatStates, moveEvidence, repo = '', now = 0 } = inputs;
+  let shared: ClusterSet | undefined;
+  return {
+    ledger,
+    fleet: source.fleet,
+    reports,
+    evidence: moveEvidence,
+    isFresh: (cluster) => !heartbeatStates.get(cluster)?.unconfirmed && !heartbeatStates.get(cluster)?.late,
+    isShared: (cluster) => (shared ??= clustersSharingRepository([...ledger.members.values()])).has(cluster),
+    repo,
+    now,
+  };
 }
 
 /**

@@ -1,6 +1,7 @@
 import type { ResourceKey } from '../../api/kubernetes/identity.js';
 import type { ClusterSet } from '../../api/ledger/cluster-set.js';
 import type { Ledger, SourcePin } from '../../api/ledger/ledger.js';
+import type { MoveEvidence } from '../../api/ledger/repo-move.js';
 import type { Report } from '../../api/protocol/report.js';
 import type { Source } from '../../api/source/source.js';
 import type { Interpreter } from '../../kinds/interpreter.js';
@@ -27,6 +28,8 @@ export interface DecisionInputs {
   /** Each cluster's latest report, by cluster name. Some may date from an earlier membership of the cluster. */
   readonly reports: ReadonlyMap<string, Report>;
   readonly heartbeatStates: ReadonlyMap<string, HeartbeatState>;
+  /** For each cluster that moves to or from the gateway. Only a hub has this, so a preview switches no cluster. */
+  readonly moveEvidence: ReadonlyMap<string, MoveEvidence> | undefined;
   /** For each resource, the clusters for which the hub has not had time to seal it. The Sealing gate holds those. */
   readonly unsealed: ReadonlyMap<ResourceKey, ClusterSet> | undefined;
   /** Only a hub has this. Without it, no change waits for a Chart's real values. */

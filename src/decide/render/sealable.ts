@@ -3,7 +3,7 @@ import { describeResource, groupKindOf, refOf } from '../../api/kubernetes/ident
 import { ANNOTATIONS } from '../../api/kubernetes/well-known.js';
 import { ClusterSet } from '../../api/ledger/cluster-set.js';
 import type { Member } from '../../api/ledger/ledger.js';
-import { stateRepoOf } from '../../api/protocol/cluster-access.js';
+import { isSeparateRepo, stateRepoOf } from '../../api/protocol/cluster-access.js';
 import { recipientsOf } from '../../api/protocol/secrets.js';
 import { hasBrokenToken, secretContentsOf, valuesIdsOf } from '../../api/protocol/work-contents.js';
 import type { FleetSettings, Source } from '../../api/source/source.js';
@@ -29,13 +29,23 @@ export function repositoryOf(url: string): string {
   return `${host.replace(/^(alt)?ssh\./, '')}/${segments}`.toLowerCase();
 }
 
-/** The clusters that share a separate state repository, and whose agents can therefore read each other's Works. */
-export function clustersSharingRepository(clusters: readonly Pick<Member, 'name' | 'stateRepo'>[]): ClusterSet {
-  const byRepository = groupBy(clusters, ({ stateRepo }) => stateRepo && repositoryOf(stateRepo));
-  const shared = [...byRepository].flatMap(([repo, alike]) =>
-    repo !== undefined && /* mutant: shared-repository */ alike.length > 1 ? alike : [],
-  );
-  return ClusterSet.of(shared.map(({ name }) => name));
+/**
+ * The clusters whose Works another cluster's agent can read, in a separate state repository. An agent has access to a
+ * repository before it moves there, and after it has left.
+ */
+export function clustersSharingRepository(
+  clusters: readonly Pick<Member, 'name' | 'stateRepo' | 'move' | 'movedFrom'>[],
+): ClusterSet {
+  const readers = clusters.flatMap(({ stateRepo, move, movedFrom }) => [
+    ...new Set([stateRepo, move?.to, movedFrom?.repo].filter(isSeparateRepo).map(repositoryOf)),
+  ]);
+  const readersOf = groupBy(readers, (repo) => repo);
+  const isShared = ({ stateRepo, move }: (typeof clusters)[number]): boolean => {
+    if (!isSeparateRepo(stateRepo)) return false;
+    const alike = readersOf.get(repositoryOf(stateRepo)) ?? [];
+    return /* mutant: shared-repository */ alike.length > 1 || move?.wasShared === true;
+  };
+  return ClusterSet.of(clusters.filter(isShared).map(({ name }) => name));
 }
 
 const sharingClusters = cachedPerObject((clusters: Source['clusters']) =>

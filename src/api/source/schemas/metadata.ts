@@ -21,6 +21,7 @@ const CHOICES = new Map<string, readonly string[]>([
   [ANNOTATIONS.conflictResolution, ['overwrite', 'abort']],
   [ANNOTATIONS.jobScope, ['EveryCluster']],
   [ANNOTATIONS.jobHandover, ['Drain', 'Restart', 'Force']],
+  [ANNOTATIONS.move, ['Now']],
   [ANNOTATIONS.cron, ['Fleet']],
   [ANNOTATIONS.substitute, ['true', 'false']],
   [ANNOTATIONS.images, ['All']],

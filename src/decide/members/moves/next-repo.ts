@@ -1,0 +1,116 @@
+import { ANNOTATIONS } from '../../../api/kubernetes/well-known.js';
+import type { Ledger, Member } from '../../../api/ledger/ledger.js';
+import type { FormerRepo, MoveEvidence, RepoMove } from '../../../api/ledger/repo-move.js';
+import { GATEWAY_REPO, accessOf, movesByItself } from '../../../api/protocol/cluster-access.js';
+import { type HeartbeatSettings, chosenHeartbeat } from '../../../api/protocol/heartbeat-period.js';
+import type { Report } from '../../../api/protocol/report.js';
+import type { Cluster } from '../../../api/source/cluster.js';
+import type { FleetSettings } from '../../../api/source/source.js';
+import { obstacleTo, unclaimedJobOn } from './obstacles.js';
+
+/** An agent may take a few of its polls to notice the switch, and until then its heartbeats go unheard. */
+const SHORTEST_ARRIVAL_PERIOD_SECONDS = 60;
+
+/** The fields of a member that say where its refs are. */
+export type MemberRepo = Pick<Member, 'stateRepo' | 'gatewayUrl' | 'move' | 'movedFrom'>;
+
+export interface MoveContext {
+  readonly ledger: Pick<Ledger, 'bindings' | 'sequence'>;
+  readonly fleet: FleetSettings;
+  /** Only the reports of current memberships. */
+  readonly reports: ReadonlyMap<string, Report>;
+  readonly evidence: ReadonlyMap<string, MoveEvidence> | undefined;
+  /** Whether a heartbeat has lately vouched for the cluster's report. */
+  readonly isFresh: (cluster: string) => boolean;
+  readonly isShared: (cluster: string) => boolean;
+  /** The URL of the source repository. */
+  readonly repo: string;
+  readonly now: number;
+}
+
+/** Takes a cluster one step towards the state repository that the source names. `known` is absent for a new cluster. */
+export function nextRepo(cluster: Cluster, known: Member | undefined, context: MoveContext): MemberRepo {
+  const next = stepTowards(cluster, known, context);
+  const gatewayUrl = next.stateRepo === GATEWAY_REPO ? (context.fleet.gateway ?? known?.gatewayUrl) : undefined;
+  return { move: undefined, movedFrom: undefined, ...next, gatewayUrl };
+}
+
+/** A cluster that is leaving the fleet stays where it is. */
+export function repoWhileLeaving(member: Member, context: MoveContext): MemberRepo {
+  return { move: undefined, movedFrom: nextFormerRepo(member, context) };
+}
+
+/** A member keeps its old, longer period until it has reported from its new repository. */
+export function heartbeatWhileMoving(
+  { movedFrom }: MemberRepo,
+  known: Member | undefined,
+  usual: HeartbeatSettings,
+): HeartbeatSettings {
+  if (!movedFrom || movedFrom.isConfirmed) return usual;
+  const seconds = Math.max(known?.heartbeatSeconds ?? 0, SHORTEST_ARRIVAL_PERIOD_SECONDS);
+  return /* mutant: move-keeps-period */ seconds > usual.heartbeatSeconds ? chosenHeartbeat(seconds) : usual;
+}
+
+function stepTowards(cluster: Cluster, known: Member | undefined, context: MoveContext): MemberRepo {
+  const { stateRepo: wanted, agentKeys } = accessOf(cluster, context.fleet);
+  if (!known) return { stateRepo: wanted };
+  const movedFrom = nextFormerRepo(known, context);
+  const stays = { stateRepo: known.stateRepo, movedFrom };
+  if (wanted === known.stateRepo) return stays;
+  if (!movesByItself(known.stateRepo, wanted)) return { stateRepo: wanted };
+
+  const isUnasked = cluster.annotations[ANNOTATIONS.move] === 'Now';
+  if (movedFrom && !movedFrom.isConfirmed && movedFrom.repo === wanted) {
+    // The move is reverted before the agent has reported from its new repository. It may never get there.
+    if (isUnasked || movedFrom.lastAccepted === undefined) return switched(known, wanted, context, true);
+  }
+  const move = offered(known, wanted, context);
+  const evidence = context.evidence?.get(known.name);
+  const isDue = evidence?.canReadTarget && known.move?.sequence === move.sequence && (movedFrom?.isConfirmed ?? !movedFrom);
+  if (!isDue || (wanted === GATEWAY_REPO && !agentKeys)) return { ...stays, move };
+  const isReady =
+    context.isFresh(known.name) &&
+    !obstacleTo({ ...known, agentKeys, move }, context.reports.get(known.name), context.ledger);
+  return isReady || isUnasked || evidence.isAgentWaiting
+    ? switched(known, wanted, context, !isReady)
+    : { ...stays, move };
+}
+
+function offered({ name, move }: Member, to: string | undefined, context: MoveContext): RepoMove {
+  const { fleet, ledger, now, repo } = context;
+  const earlier = move?.to === to ? move : undefined;
+  // Hubs and previews may spell the source repository's URL differently, so the first spelling stays.
+  const url = to === GATEWAY_REPO ? (fleet.gateway ?? '') : (to ?? earlier?.url ?? repo);
+  const canRead = earlier && context.evidence?.get(name)?.canReadTarget;
+  return {
+    to,
+    url,
+    sequence: earlier?.url === url ? earlier.sequence : ledger.sequence + 1,
+    since: earlier?.since ?? now,
+    wasShared: earlier?.wasShared ?? (context.isShared(name) || undefined),
+    isUnreadable: canRead === undefined ? earlier?.isUnreadable : !canRead || undefined,
+  };
+}
+
+function switched(known: Member, to: string | undefined, context: MoveContext, isUnasked: boolean): MemberRepo {
+  const { ledger, reports, now } = context;
+  const report = reports.get(known.name);
+  const movedFrom: FormerRepo = {
+    repo: known.stateRepo,
+    sequence: ledger.sequence + 1,
+    since: now,
+    mustClose: /* mutant: move-closes-old */ unclaimedJobOn(known.name, ledger, report) !== undefined || undefined,
+    lastAccepted: isUnasked ? (report?.accepted?.ledgerCommit ?? 'none') : undefined,
+  };
+  return { stateRepo: to, movedFrom };
+}
+
+function nextFormerRepo({ name, movedFrom }: Member, { reports, evidence }: MoveContext): FormerRepo | undefined {
+  if (!movedFrom) return undefined;
+  const { repo, sequence, since, isConfirmed } = movedFrom;
+  if (!isConfirmed) {
+    const hasArrived = (reports.get(name)?.accepted?.sequence ?? 0) >= sequence;
+    return hasArrived ? { repo, sequence, since, isConfirmed: true } : movedFrom;
+  }
+  return evidence?.get(name)?.areOldRefsGone ? undefined : movedFrom;
+}
