@@ -1,9 +1,10 @@
 import { z } from 'zod';
 import type { RefusalReason } from '../api/protocol/reasons.js';
 import { type WorkStamp, comparePositions, formatPosition } from '../api/protocol/work.js';
-import { canonicalJson } from '../base/json.js';
+import { sameJson } from '../base/json.js';
 import { workRef } from '../state/refs.js';
 import { stampSchema } from '../state/work-branch.js';
+import { type RepoRecord, repoRecordSchema } from './move/repo-record.js';
 import type { RecordStore } from './records.js';
 
 export interface StampRefusal {
@@ -46,7 +47,7 @@ export function reasonToRefuse(
 }
 
 const NAME = 'gitmada-accepted';
-const recordSchema = z.intersection(stampSchema, z.object({ proof: z.string().optional() }));
+const recordSchema = z.intersection(stampSchema, z.object({ proof: z.string().optional(), repo: repoRecordSchema.optional() }));
 
 /**
  * The stamp of the last work commit that any agent accepted for this cluster. It is stored in the cluster, so that
@@ -61,18 +62,20 @@ export class AcceptedStamp {
      * hub had already made this decision.
      */
     public proof: string | undefined,
+    public repo: RepoRecord | undefined,
     private version: string | undefined,
   ) {}
 
   static async load(records: RecordStore): Promise<AcceptedStamp> {
     const record = (await records.read('accepted', recordSchema)).find(({ name }) => name === NAME);
-    return new AcceptedStamp(records, record && stampSchema.parse(record.value), record?.value.proof, record?.version);
+    const { proof, repo } = record?.value ?? {};
+    return new AcceptedStamp(records, record && stampSchema.parse(record.value), proof, repo, record?.version);
   }
 
   /** Stores a new stamp. Throws Superseded if another agent has stored one since this agent read the record. */
-  async advance(stamp: WorkStamp, proof: string | undefined): Promise<void> {
-    if (canonicalJson(stamp) === canonicalJson(this.stamp) && proof === this.proof) return;
-    this.version = await this.records.write('accepted', NAME, this.version, { ...stamp, proof });
-    [this.stamp, this.proof] = [stamp, proof];
+  async advance(stamp: WorkStamp, proof: string | undefined, repo = this.repo): Promise<void> {
+    if (sameJson(stamp, this.stamp) && proof === this.proof && sameJson(repo, this.repo)) return;
+    this.version = await this.records.write('accepted', NAME, this.version, { ...stamp, proof, repo });
+    [this.stamp, this.proof, this.repo] = [stamp, proof, repo];
   }
 }

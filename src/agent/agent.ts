@@ -11,6 +11,7 @@ import { Lease } from './leader/lease.js';
 import { runStepsOnce } from './leader/once.js';
 import { StepDown } from './leader/step-down.js';
 import { Superseded } from './leader/superseded.js';
+import { RepoFinder } from './move/repo-finder.js';
 import type { AgentOptions } from './options.js';
 import { Standby } from './standby/standby.js';
 import { StartupCheck } from './standby/startup-check.js';
@@ -32,8 +33,19 @@ export class Agent implements HealthState {
   readonly #stepDown: StepDown;
   #leader: Leader | undefined;
   #standby: Standby | undefined;
+  readonly #repos: RepoFinder;
+  private readonly options: AgentOptions;
 
-  constructor(private readonly options: AgentOptions) {
+  constructor(given: AgentOptions) {
+    const repos = new RepoFinder(given, { feed: () => this.#feed, onTrial: () => this.#leader?.reporter.wake() });
+    const options = {
+      ...given,
+      repos,
+      get remote() {
+        return repos.remote;
+      },
+    };
+    [this.#repos, this.options] = [repos, options];
     this.#lease = new Lease(options);
     this.#feed = new WorkFeed(options, () => this.#lease.assertHeld());
     this.#check = new StartupCheck(options);
@@ -78,7 +90,7 @@ export class Agent implements HealthState {
   /** Competes for the Lease until the signal aborts, and manages the cluster whenever this agent holds the Lease. */
   async run(signal: AbortSignal): Promise<void> {
     const { clock, logger } = this.options;
-    const step = async (): Promise<void> => {
+    const standByAndLead = async (signal: AbortSignal): Promise<void> => {
       const isHeld = await (this.#standby = this.#newStandby()).acquire(signal);
       this.#stepDown.begin({ followsAnother: this.#standby.lastLeader !== undefined });
       this.#standby = undefined;
@@ -86,11 +98,27 @@ export class Agent implements HealthState {
     };
     const onError = (err: unknown, retryInMs: number): void =>
       logger.warn({ err, retryInMs }, 'Not managing the cluster');
+    const step = async (): Promise<number | undefined> => {
+      await this.#repos.use(signal, standByAndLead);
+      return this.#repos.isChanging ? 0 : undefined;
+    };
+    // This is not awaited, since it may be in a read that cannot be aborted.
+    void this.#repos.run(signal);
     await poll(step, { intervalMs: this.#lease.timing.renewMs / 2, clock, signal, onError });
   }
 
   /** Fetches, applies, deletes and reports once. Returns a message for each failure, or throws if it cannot begin. */
   async runOnce(signal: AbortSignal): Promise<string[]> {
+    for (;;) {
+      const { trial } = this.#repos;
+      const failures = await this.#repos.use(signal, (inUse) => this.#runOnceHere(inUse));
+      if (failures) await this.#repos.look(signal, { isPatient: false });
+      // Run again in the new repository, or to tell the hub whether the agent can use the one that it has announced.
+      if (failures && !this.#repos.isChanging && (trial || !this.#repos.trial)) return failures;
+    }
+  }
+
+  async #runOnceHere(signal: AbortSignal): Promise<string[]> {
     const { clock } = this.options;
     const { durationSeconds, renewMs } = this.#lease.timing;
     // Wait long enough for the Lease of a crashed agent to expire.

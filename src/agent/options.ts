@@ -5,6 +5,7 @@ import type { Logger } from '../runtime/logger.js';
 import type { Trigger } from '../runtime/trigger.js';
 import type { CommitKeys } from '../state/trust.js';
 import type { LocalState } from './desired/local-state.js';
+import type { RepoTracking } from './move/repo-record.js';
 import type { AgentEvent } from './report/events.js';
 
 export interface LeaseTiming {
@@ -19,6 +20,8 @@ export const DEFAULT_LEASE_TIMING: LeaseTiming = { durationSeconds: 15, renewMs:
 export interface AgentOptions {
   readonly kube: KubeApi;
   readonly remote: Remote;
+  /** The Agent sets this, and changes `remote` when its cluster moves to or from the gateway. */
+  readonly repos?: RepoTracking;
   /** Says so while `remote` works only with a credential that a restart would lose. The agent is then not ready. */
   readonly credentialProblem?: () => string | undefined;
   readonly clock: Clock;

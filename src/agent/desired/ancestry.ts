@@ -17,12 +17,13 @@ const OUTAGES: readonly GitErrorReason[] = ['Unreachable', 'Unauthorized', 'NotF
  * cluster was given after the backup was taken. Returns false if the history cannot be followed that far.
  */
 export async function divergesFrom(
-  { commit, stamp }: WorkSnapshot,
+  { commit, stamp, settings: { movedAfter } }: WorkSnapshot,
   accepted: WorkStamp,
   { store, remote }: { store: ObjectStore; remote: Remote },
   signal: AbortSignal,
 ): Promise<boolean> {
   if (stamp.fleetId !== accepted.fleetId || stamp.epoch !== accepted.epoch) return false;
+  if (movedAfter && accepted.sequence < movedAfter.sequence) return accepted.ledgerCommit !== movedAfter.lastAccepted;
   let [at, atStamp] = [commit, stamp];
   for (let step = 0; comparePositions(atStamp, accepted) > 0; step++) {
     const [parent] = store.readCommit(at).parents;

@@ -143,10 +143,14 @@ export class CommitAcceptor {
       this.#preserveUnlisted(snapshot);
       await inventory.flush();
     }
+    // A saved commit must never be enforced with the repository before, where its Jobs' claims would go unseen.
+    const repo = options.repos?.recordFor(snapshot);
+    if (accepted.stamp && repo && repo.url !== accepted.repo?.url)
+      await accepted.advance(accepted.stamp, accepted.proof, repo);
     // Save the commit before recording its stamp. In the other order, a crash in between would leave a saved commit
     // that is older than the recorded stamp, and the restarted agent would refuse to enforce it.
     await feed.save(snapshot);
-    await accepted.advance(stamp, feed.proofOf(snapshot));
+    await accepted.advance(stamp, feed.proofOf(snapshot), repo);
     // An inventory entry's `preserve` flag makes the agent orphan the object instead of deleting it. A reconcile of the
     // previous commit may still be running, and clears that flag on the objects that the previous commit lists. So set
     // the flag again now, and have the reconciler set it once more after that reconcile has stopped.

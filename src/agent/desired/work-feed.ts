@@ -5,10 +5,11 @@ import { sameJson } from '../../base/json.js';
 import { GitError } from '../../git/errors.js';
 import { ObjectStore } from '../../git/object-store.js';
 import type { Oid } from '../../git/objects/codec.js';
+import type { Remote } from '../../git/remote.js';
 import { makeRoomFor } from '../../runtime/collect-garbage.js';
 import { StateError } from '../../state/format.js';
 import { distrust, signerOf } from '../../state/trust.js';
-import { type WorkSnapshot, readWorkCommit } from '../../state/work-branch.js';
+import { type WorkSnapshot, readWorkCommit, readWorkStamp } from '../../state/work-branch.js';
 import { reasonToRefuse } from '../acceptance.js';
 import type { AgentOptions } from '../options.js';
 import { commitsBefore, divergesFrom } from './ancestry.js';
@@ -36,6 +37,27 @@ export class WorkFeed {
     private readonly options: AgentOptions,
     private readonly beforeSave?: () => void,
   ) {}
+
+  /** The newest acceptable commit that this agent has read. */
+  get newest(): WorkSnapshot | undefined {
+    return this.#fetched ?? this.#saved;
+  }
+
+  /** Fetches a commit from another repository. Undefined unless the hub wrote it for this cluster. */
+  async stampAt(remote: Remote, commit: Oid, signal: AbortSignal): Promise<WorkStamp | undefined> {
+    const haves = this.newest ? [this.newest.commit] : [];
+    const unpin = this.#store.pin([...haves, commit]);
+    try {
+      if (!this.#store.hasWholeCommit(commit)) await remote.fetch(this.#store, { wants: [commit], haves }, signal);
+      const stamp = this.checkSignature(commit) ? undefined : readWorkStamp(this.#store, commit);
+      return stamp?.cluster === this.options.cluster ? stamp : undefined;
+    } catch (error) {
+      if (error instanceof StateError) return undefined;
+      throw error;
+    } finally {
+      unpin();
+    }
+  }
 
   /**
    * Returns a commit that may be enforced without asking git, from memory or from disk. `accepted` is the cluster's own

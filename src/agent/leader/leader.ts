@@ -120,6 +120,7 @@ export class Leader {
   static async begin(parts: LeaderParts): Promise<Leader> {
     const records = await FallbackRecords.open(parts.kube, parts.options, parts.confirmLease);
     const [accepted, inventory] = await Promise.all([AcceptedStamp.load(records), Inventory.load(records)]);
+    parts.options.repos?.follow(accepted);
     const leader = new Leader(parts, records, accepted, inventory);
     await leader.commits.restoreSaved();
     return leader;

@@ -126,7 +126,9 @@ export class StatusPublisher {
     if (withHeartbeat) await this.#fetchLastHeartbeat(tips, signal);
     const [ref, tree] = [statusRef(cluster), writeReportTree(this.#store, push.report)];
     const [from, serial] = [tips.get(ref), this.#nextSerial()];
-    const to = writeStatusCommit(this.#store, { tree, cluster, previous: from, serial, now: clock.now() });
+    // The hub copies this commit to the new repository, and a git host takes no commit without its parents.
+    const previous = push.report.move && this.options.remote.gateway ? undefined : from;
+    const to = writeStatusCommit(this.#store, { tree, cluster, previous, serial, now: clock.now() });
     this.#latestCommit = to;
     return withHeartbeat ? [{ ref, from, to }, this.#heartbeatUpdate(tips, serial)] : [{ ref, from, to }];
   }

@@ -270,6 +270,7 @@ export class StatusReporter {
       features: ALL_AGENT_FEATURES,
       accepted,
       refusal: commits.refusal,
+      move: options.repos?.trial,
       status: blockage === undefined ? status : { ...status, conditions: [blockageCondition(blockage)] },
       works,
       deletions,

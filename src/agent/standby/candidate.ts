@@ -74,6 +74,7 @@ export class Candidate {
     const records = await FallbackRecords.open(this.options.kube, this.options);
     const [accepted] = await Promise.all([AcceptedStamp.load(records), checksInventory && Inventory.load(records)]);
     signal.throwIfAborted();
+    this.options.repos?.follow(accepted);
     this.#hasSavedCommit = (await this.feed.restore(accepted.stamp)) !== undefined;
     this.#accepted = accepted;
   }
@@ -94,6 +95,8 @@ export class Candidate {
       this.#tip = undefined;
     } else if (!this.#isJudged(commit, stamp)) {
       const read = await feed.read(commit, stamp, signal);
+      // In a rebuilt cluster nothing else says that this branch may have been left long ago.
+      if (!stamp && 'stamp' in read && read.settings.moveTo !== undefined) await options.repos?.assertNewest(signal);
       if ('stamp' in read) this.#tip = read;
       else this.#refuse({ ...read, proof: read.reason === 'Stale' ? proof : undefined });
       this.#judgedAgainst = stamp;
