@@ -1,15 +1,18 @@
 import type { Ledger } from '../api/ledger/ledger.js';
-import { type ClusterAccess, accessOf } from '../api/protocol/cluster-access.js';
+import { type ClusterAccess, accessOf, movesByItself } from '../api/protocol/cluster-access.js';
 import type { Source } from '../api/source/source.js';
 import { sameJson } from '../base/json.js';
 
 /**
  * Tracks each cluster's state repository and agent keys (the public keys that must have signed its reports). The ledger
- * records both, but the source that the hub is about to decide from is newer, so its values win. A cluster whose refs
+ * records both, but the source that the hub is about to decide from is newer, so its values win. Only a move to or
+ * from the gateway waits for the ledger. A cluster whose refs
  * are in the source repository, and that has no agent keys, needs no entry.
  */
 export class AccessTable {
   #fromSource: ReadonlyMap<string, ClusterAccess> = new Map();
+  /** Where a recovery has found clusters. It counts for more than the ledger. */
+  locations: ReadonlyMap<string, Pick<ClusterAccess, 'stateRepo'>> = new Map();
   #byCluster: ReadonlyMap<string, ClusterAccess> = new Map();
 
   /** With `includesFormerMembers`, clusters that have left stay in the table, so that the hub can delete their refs. */
@@ -56,8 +59,13 @@ export class AccessTable {
     for (const { name, stateRepo, agentKeys } of ledger?.members.values() ?? [])
       if (!this.#fromSource.has(name) && needsEntry({ stateRepo, agentKeys }))
         entries.set(name, { stateRepo, agentKeys });
-    for (const [name, access] of this.#fromSource) if (needsEntry(access)) entries.set(name, access);
-    return entries;
+    for (const [name, access] of this.#fromSource) {
+      const member = ledger?.members.get(name);
+      const waits = member && movesByItself(member.stateRepo, access.stateRepo);
+      entries.set(name, waits ? { ...access, stateRepo: member.stateRepo } : access);
+    }
+    for (const [name, { stateRepo }] of this.locations) entries.set(name, { ...entries.get(name), stateRepo });
+    return new Map([...entries].filter(([, access]) => needsEntry(access)));
   }
 }
 

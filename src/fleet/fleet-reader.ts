@@ -140,6 +140,13 @@ export class FleetReader {
     return this.#updateAccess();
   }
 
+  /** Reads these clusters from these state repositories, whatever the ledger says. Returns as `followSource` does. */
+  followLocations(locations: AccessTable['locations']): boolean {
+    if (locations.size + this.#access.locations.size === 0) return false;
+    this.#access.locations = locations;
+    return this.#updateAccess();
+  }
+
   /** Caches a ledger that this process has just pushed, so that the next `read` need not parse it. */
   cacheLedger(commit: Oid, ledger: Ledger): void {
     this.#ledgers.cache(commit, ledger);

@@ -17,6 +17,7 @@ import { Sealing } from '../secrets/sealing.js';
 import { writeLedgerTree } from '../state/ledger-branch.js';
 import { findUnreadable } from '../state/ledger-check.js';
 import { LEDGER_REF } from '../state/refs.js';
+import { type Location, withLocations } from './move/locate.js';
 import type { HubSnapshot } from './read/consistent-reader.js';
 import { withDepartures } from './read/departures.js';
 import { withDroppedRuns } from './read/dropped-runs.js';
@@ -30,6 +31,9 @@ export interface DecisionRequest {
   readonly snapshot: HubSnapshot;
   readonly choice: UsableSourceChoice;
   readonly heartbeatStates: ReadonlyMap<string, HeartbeatState>;
+  readonly moveEvidence: DecisionInputs['moveEvidence'];
+  /** Where the clusters of a ledger that must be recovered have been found. */
+  readonly locations: ReadonlyMap<string, Location>;
   readonly ageKeys: HubAgeKeys;
   readonly isClockSteady: boolean;
   /** The hub was started with --recover, and has not yet found or rebuilt a sound ledger. */
@@ -97,10 +101,11 @@ export class Decider {
   }
 
   decide(request: DecisionRequest): Promise<UnsealedDecision> {
-    const { snapshot, choice, recovering } = request;
+    const { snapshot, choice, recovering, locations } = request;
     const { clock, logger } = this.options;
     const ledger = startingLedger(snapshot, choice.pinned, { store: this.reader.store, clock, logger, recovering });
-    return this.#decideFrom(withDroppedRuns(ledger, this.#lastLedgers), request);
+    const located = locations.size > 0 ? withLocations(ledger, locations, clock.now()) : ledger;
+    return this.#decideFrom(withDroppedRuns(located, this.#lastLedgers), request);
   }
 
   /** Seals the released Secrets, and gives the ledger its next sequence number if it has to be pushed. */
@@ -137,11 +142,11 @@ export class Decider {
   }
 
   async #decideFrom(before: Ledger, request: DecisionRequest): Promise<UnsealedDecision> {
-    const { snapshot, heartbeatStates, isClockSteady } = request;
+    const { snapshot, heartbeatStates, moveEvidence, isClockSteady } = request;
     const { pinned, refused, diagnostics } = await this.#withoutRejectedCommit(request.choice, before);
     const forkPoint = await findForkPoint(pinned.pin.commit, before, this.reader, this.options.clock);
     const ledger = await this.options.hashKey.storedIn(before, pinned.source, request.ageKeys);
-    const hubInputs = { ledger, heartbeatStates, isClockSteady, forkPoint };
+    const hubInputs = { ledger, heartbeatStates, moveEvidence, isClockSteady, forkPoint };
     const inputs = inputsFrom(snapshot.state, { ...pinned, refused }, this.options.clock.now(), hubInputs);
     const decided = await this.#values.decide(inputs, request.ageKeys, (each) => decide(each, this.#cache));
     return { request, ...decided, sourceDiagnostics: diagnostics };

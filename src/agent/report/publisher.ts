@@ -126,8 +126,8 @@ export class StatusPublisher {
     if (withHeartbeat) await this.#fetchLastHeartbeat(tips, signal);
     const [ref, tree] = [statusRef(cluster), writeReportTree(this.#store, push.report)];
     const [from, serial] = [tips.get(ref), this.#nextSerial()];
-    // The hub copies this commit to the new repository, and a git host takes no commit without its parents.
-    const previous = push.report.move && this.options.remote.gateway ? undefined : from;
+    // A gateway keeps no earlier reports, and could not hand a commit that has a parent to a git host.
+    const previous = this.options.remote.gateway ? undefined : from;
     const to = writeStatusCommit(this.#store, { tree, cluster, previous, serial, now: clock.now() });
     this.#latestCommit = to;
     return withHeartbeat ? [{ ref, from, to }, this.#heartbeatUpdate(tips, serial)] : [{ ref, from, to }];

@@ -61,6 +61,17 @@ export function readReportPack(
   }
 }
 
+/** Whether the gateway would have taken this status commit from an agent. */
+export function isStorableReport(store: ObjectStore, commit: Oid): boolean {
+  try {
+    collect(commit, (oid) => (store.has(oid) ? store.read(oid) : undefined));
+    return true;
+  } catch (error) {
+    if (error instanceof BadReport || error instanceof GitError) return false;
+    throw error;
+  }
+}
+
 const tooLarge = (): BadReport =>
   new BadReport(`the report is larger than ${formatMib(REPORT_LIMITS.bytes)}. Place fewer resources on this cluster`);
 

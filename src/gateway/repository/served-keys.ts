@@ -12,10 +12,11 @@ export function servedKeys(
   access: ReadonlyMap<string, ClusterAccess>,
 ): Map<string, readonly PublicKey[]> {
   const served = new Map<string, readonly PublicKey[]>();
-  for (const { name, stateRepo, agentKeys = [] } of members.values()) {
+  for (const { name, stateRepo, move, movedFrom, agentKeys = [] } of members.values()) {
     const latest = access.get(name);
-    if (stateRepo !== GATEWAY_REPO || latest?.stateRepo !== GATEWAY_REPO) continue;
-    const keys = agentKeys.filter((key) => latest.agentKeys?.includes(key));
+    // An agent tries the gateway before its cluster moves there, and may ask it the way after it has left.
+    if (![stateRepo, move?.to, movedFrom?.repo].includes(GATEWAY_REPO)) continue;
+    const keys = agentKeys.filter((key) => latest?.agentKeys?.includes(key));
     if (keys.length > 0) served.set(name, keys);
   }
   return served;

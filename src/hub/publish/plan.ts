@@ -20,6 +20,8 @@ export interface Publication {
   readonly reports: ReadonlyMap<string, Report>;
   /** Clusters that get a new commit even if their work branch is up to date. */
   readonly forced?: ReadonlySet<string>;
+  /** The clusters whose work branch starts anew in another repository, each with the tip that it replaces there. */
+  readonly opened?: ReadonlyMap<string, Oid | undefined>;
   /** The clusters to plan for. Default: all. */
   readonly includes?: (cluster: string) => boolean;
   readonly now: number;
@@ -28,7 +30,7 @@ export interface Publication {
 /** Plans the ref updates that bring every work branch in line with the ledger, and delete former members' refs. */
 export function planPublication(
   store: ObjectStore,
-  { ledger, ledgerCommit, tips, refs, reports, forced, includes = (): boolean => true, now }: Publication,
+  { ledger, ledgerCommit, tips, refs, reports, forced, opened, includes = (): boolean => true, now }: Publication,
   memo?: ProjectionMemo,
 ): RefUpdate[] {
   const { fleetId, epoch, sequence, members } = ledger;
@@ -38,18 +40,18 @@ export function planPublication(
   const trees = projectLedger(store, ledger, memo);
   const awaited = awaitedSequences(ledger);
   const updates: RefUpdate[] = [];
-  for (const { name: cluster, membershipId, since } of included) {
-    const tip = tips.get(cluster);
+  for (const { name: cluster, membershipId, since, move } of included) {
+    const tip = opened?.has(cluster) ? undefined : tips.get(cluster);
     const tree = trees.get(cluster);
     const dropsHistory = mustDropHistory(ledger, cluster, tip);
-    const earliest = Math.max(since, /* mutant: awaited-sequence */ awaited.get(cluster) ?? 0);
+    const earliest = Math.max(since, move?.sequence ?? 0, /* mutant: awaited-sequence */ awaited.get(cluster) ?? 0);
     const wanted = { fleetId, cluster, membershipId, epoch, sequence: earliest };
     const isUpToDate = !dropsHistory && tip?.tree === tree && isAcceptableToAgent(tip, wanted, reports.get(cluster));
     if (tree === undefined || (isUpToDate && !forced?.has(cluster))) continue;
     const stamp = { fleetId, cluster, membershipId, epoch, sequence, ledgerCommit };
     updates.push({
       ref: workRef(cluster),
-      from: tip?.commit,
+      from: tip?.commit ?? opened?.get(cluster),
       to: writeWorkCommit(store, { tree, stamp, previous: dropsHistory ? undefined : tip?.commit, now }),
     });
   }

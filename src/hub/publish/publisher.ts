@@ -1,13 +1,14 @@
 import pMap from 'p-map';
 import { type Diagnostic, warningAt } from '../../api/diagnostics.js';
 import type { Ledger } from '../../api/ledger/ledger.js';
+import { GATEWAY_REPO } from '../../api/protocol/cluster-access.js';
 import { SweptCache, ensure, groupBy, sum } from '../../base/collections.js';
 import type { FleetReader } from '../../fleet/fleet-reader.js';
 import { REPOSITORIES_AT_ONCE } from '../../fleet/routed-remote.js';
 import type { PushBudget } from '../../gateway/repository/push-budget.js';
 import type { GitError } from '../../git/errors.js';
 import type { Oid } from '../../git/objects/codec.js';
-import type { RefUpdate, Remote } from '../../git/remote.js';
+import type { Remote } from '../../git/remote.js';
 import type { Clock } from '../../runtime/clock.js';
 import type { Logger } from '../../runtime/logger.js';
 import { TIMED_OUT, waitAtMost } from '../../runtime/timeout.js';
@@ -15,6 +16,7 @@ import { writeLedger } from '../../state/ledger-branch.js';
 import type { ProjectionMemo } from '../../state/projection.js';
 import { LEDGER_REF, clusterOfRef } from '../../state/refs.js';
 import type { HubDiagnostic } from '../hub-log.js';
+import type { MovePlan, Mover } from '../move/mover.js';
 import type { HubSnapshot } from '../read/consistent-reader.js';
 import type { Signing } from '../signing.js';
 import { mustDropHistory, planPublication } from './plan.js';
@@ -40,6 +42,7 @@ export interface PublishResult {
 
 interface PublisherOptions {
   readonly signing: Signing;
+  readonly mover: Pick<Mover, 'plan'>;
   readonly clock: Clock;
   readonly logger: Logger;
   /** How long a step waits for a push to a state repository before leaving it in the background. Default: no limit. */
@@ -140,8 +143,8 @@ export class FleetPublisher {
     const { store, remote } = this.reader;
     const { clock, retryMs } = this.options;
     this.#throwBackgroundError();
-    const updatesByRepo = groupBy(this.plan(snapshot, ledger, ledgerCommit, false), ({ ref }) =>
-      this.#stateOf(remote.repositoryOf(clusterOfRef(ref) ?? '')),
+    const updatesByRepo = groupBy(this.plan(snapshot, ledger, ledgerCommit, false), (update) =>
+      this.#stateOf(update.remote ?? remote.repositoryOf(clusterOfRef(update.ref) ?? '')),
     );
     const main = this.#stateOf(remote.main);
     const repos = [...this.#repos.values()];
@@ -184,24 +187,29 @@ export class FleetPublisher {
   }
 
   /** Writes the work commits of the clusters that are on the gateway, or of the others. */
-  plan(
-    { state: { refs, reports, outages }, tips }: HubSnapshot,
-    ledger: Ledger,
-    ledgerCommit: Oid,
-    isOnGateway: boolean,
-  ): RefUpdate[] {
-    const { signing, clock } = this.options;
+  plan(snapshot: HubSnapshot, ledger: Ledger, ledgerCommit: Oid, isOnGateway: boolean): MovePlan['updates'] {
+    const { signing, clock, mover } = this.options;
+    const { state, tips } = snapshot;
+    const { refs, reports, outages } = state;
+    const { updates: ofMoves, held, opened } = mover.plan(snapshot, ledger);
     const forced = new Set([
       ...[...tips].filter(([, { commit }]) => signing.needsResigning(commit)).map(([cluster]) => cluster),
       ...[...this.#repos.values()].flatMap(({ writer }) =>
         writer.refsAtRisk(refs).map((ref) => clusterOfRef(ref) ?? ''),
       ),
     ]);
-    const includes = (cluster: string): boolean => this.reader.remote.isOnGateway(cluster) === isOnGateway;
-    const publication = { ledger, ledgerCommit, tips, refs, reports, forced, includes, now: clock.now() };
-    return planPublication(this.reader.store, publication, this.#projections).filter(
-      ({ ref }) => !outages.has(clusterOfRef(ref) ?? ''),
-    );
+    const usesGateway = (cluster: string): boolean =>
+      opened.has(cluster)
+        ? ledger.members.get(cluster)?.stateRepo === GATEWAY_REPO
+        : this.reader.remote.isOnGateway(cluster);
+    const includes = (cluster: string): boolean => !held.has(cluster) && usesGateway(cluster) === isOnGateway;
+    const publication = { ledger, ledgerCommit, tips, refs, reports, forced, opened, includes, now: clock.now() };
+    return [
+      ...ofMoves.filter(({ remote }) => (remote === undefined) === isOnGateway),
+      ...planPublication(this.reader.store, publication, this.#projections).filter(
+        ({ ref }) => isOnGateway || !outages.has(clusterOfRef(ref) ?? ''),
+      ),
+    ];
   }
 
   #stateOf(remote: Remote): RepoState {

@@ -77,7 +77,7 @@ export class RepoWriter {
     const nextStep = 'Delete that ref by hand. If it is the default branch, first make another branch the default.';
     return [...this.#leftovers].flatMap(([cluster, { reasons }]) =>
       [...reasons].map(([ref, reason]) => {
-        const message = `${repo} refused to delete ${ref} of the former member ${cluster}: ${reason}. ${nextStep}`;
+        const message = `${repo} refused to delete ${ref}, which ${cluster} no longer uses: ${reason}. ${nextStep}`;
         return { ...warningAt(undefined, 'LeftoverRef', message), cluster, repo };
       }),
     );

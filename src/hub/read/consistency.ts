@@ -41,14 +41,16 @@ export function readWorkTips(
   { refs }: FleetState,
   keys: readonly PublicKey[] | undefined,
 ): Map<string, WorkTip> {
-  const read = (commit: Oid): WorkTip => {
-    if (!store.hasWholeCommit(commit)) return { commit };
-    const { data } = store.read(commit);
-    const { tree } = store.readCommit(commit);
-    if (distrust(data, keys)) return { commit, tree };
-    return ensure(stampedTips, data, () => ({ commit, tree, stamp: readStamp(store, commit) }));
-  };
-  return new Map([...refsByCluster(refs, WORK_REFS)].map(([cluster, commit]) => [cluster, read(commit)]));
+  const tips = [...refsByCluster(refs, WORK_REFS)];
+  return new Map(tips.map(([cluster, commit]) => [cluster, readWorkTip(store, commit, keys)]));
+}
+
+export function readWorkTip(store: ObjectStore, commit: Oid, keys: readonly PublicKey[] | undefined): WorkTip {
+  if (!store.hasWholeCommit(commit)) return { commit };
+  const { data } = store.read(commit);
+  const { tree } = store.readCommit(commit);
+  if (distrust(data, keys)) return { commit, tree };
+  return ensure(stampedTips, data, () => ({ commit, tree, stamp: readStamp(store, commit) }));
 }
 
 /**

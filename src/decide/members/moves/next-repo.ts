@@ -57,7 +57,7 @@ function stepTowards(cluster: Cluster, known: Member | undefined, context: MoveC
   const movedFrom = nextFormerRepo(known, context);
   const stays = { stateRepo: known.stateRepo, movedFrom };
   if (wanted === known.stateRepo) return stays;
-  if (!movesByItself(known.stateRepo, wanted)) return { stateRepo: wanted };
+  if (!movesByItself(known.stateRepo, wanted)) return { stateRepo: wanted, movedFrom };
 
   const isUnasked = cluster.annotations[ANNOTATIONS.move] === 'Now';
   if (movedFrom && !movedFrom.isConfirmed && movedFrom.repo === wanted) {
@@ -105,12 +105,12 @@ function switched(known: Member, to: string | undefined, context: MoveContext, i
   return { stateRepo: to, movedFrom };
 }
 
-function nextFormerRepo({ name, movedFrom }: Member, { reports, evidence }: MoveContext): FormerRepo | undefined {
+function nextFormerRepo({ name, movedFrom }: Member, { ledger, reports, evidence }: MoveContext): FormerRepo | undefined {
   if (!movedFrom) return undefined;
   const { repo, sequence, since, isConfirmed } = movedFrom;
-  if (!isConfirmed) {
-    const hasArrived = (reports.get(name)?.accepted?.sequence ?? 0) >= sequence;
-    return hasArrived ? { repo, sequence, since, isConfirmed: true } : movedFrom;
-  }
-  return evidence?.get(name)?.areOldRefsGone ? undefined : movedFrom;
+  if (isConfirmed) return evidence?.get(name)?.areOldRefsGone ? undefined : movedFrom;
+  const report = reports.get(name);
+  if (report?.accepted && report.accepted.sequence >= sequence) return { repo, sequence, since, isConfirmed: true };
+  const mustClose = movedFrom.mustClose && unclaimedJobOn(name, ledger, report) !== undefined;
+  return { ...movedFrom, mustClose: mustClose || undefined };
 }

@@ -1,0 +1,39 @@
+// The order of the ref updates after the ledger has switched a cluster. Each step starts from refs that a listing has
+// shown, so a crash or a second hub at any point only repeats one.
+import type { FormerRepo } from '../../api/ledger/repo-move.js';
+import type { ClusterRefs } from './other-repos.js';
+
+export interface MoveState {
+  readonly movedFrom: FormerRepo;
+  /** Absent while the old repository cannot be read. */
+  readonly old: ClusterRefs | undefined;
+  /** The new repository has a work commit from the switch or later. */
+  readonly isOpen: boolean;
+  /** The old repository has a newer report than the new one. */
+  readonly hasNewerReport: boolean;
+  /** The new repository has a report from the switch or later, or gets it in the same push as the work branch. */
+  readonly isReportSafe: boolean;
+}
+
+export interface MoveSteps {
+  readonly copiesReport?: boolean;
+  /** Whether the work branch may be written in the new repository. */
+  readonly mayOpen: boolean;
+  readonly deletes?: readonly (keyof ClusterRefs)[];
+}
+
+export function nextSteps({ movedFrom, old, isOpen, hasNewerReport, isReportSafe }: MoveState): MoveSteps {
+  if (movedFrom.isConfirmed) return { mayOpen: true, deletes: old && nextDeletions(old) };
+  if (isOpen) return { mayOpen: true };
+  const copiesReport = /* mutant: move-copies-status */ hasNewerReport;
+  if (!movedFrom.mustClose) return { copiesReport, mayOpen: !copiesReport || isReportSafe };
+  if (!old) return { mayOpen: false };
+  // The status branch is deleted by compare-and-swap from the commit that was copied, so no claim can follow that.
+  const deletes = copiesReport && !old.work ? [] : nextDeletions(old);
+  return { copiesReport, mayOpen: (old.work ?? old.status) === undefined, deletes };
+}
+
+/** Beside a work branch, a missing status branch would tell an agent that none of its Jobs has started. */
+function nextDeletions({ work }: ClusterRefs): (keyof ClusterRefs)[] {
+  return /* mutant: move-work-first */ work ? ['work'] : ['status', 'heartbeat'];
+}
