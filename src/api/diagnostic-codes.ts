@@ -249,7 +249,9 @@ export const DIAGNOSTIC_CODES = {
   GatewayUnused: 'The hub serves a gateway that the Fleet does not name, so set spec.gateway or remove --gateway.',
   LedgerUnreadable:
     'The next ledger could not be read back and was not pushed, so revert the last change or make the source smaller.',
-  LeftoverRef: 'The git host refused to delete a ref of a cluster that has left, so delete the ref by hand.',
+  LeftoverRef: 'The git host refused to delete a ref of a cluster that has left or moved, so delete the ref by hand.',
+  MoveRepoDown:
+    'The hub cannot read a repository that clusters are moving to or from, so check that git host and the credentials for it.',
   PushBudgetSpent:
     'A decision has waited over 30 s for a push, so raise `Fleet.spec.pushesPerMinute` if the git host takes more.',
   PushRefused: "The git host refused a push by the hub, so check the hub's write access and the host's branch rules.",

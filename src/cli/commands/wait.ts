@@ -11,7 +11,7 @@ import { type SelectionFlags, selectionFrom } from '../selection-flags.js';
 import { type WatchFlags, watcherFrom } from '../watch-flags.js';
 
 export interface WaitFlags extends WatchFlags, SelectionFlags {
-  readonly for: 'applied' | 'healthy';
+  readonly for: 'applied' | 'healthy' | 'moved';
   readonly timeout: number;
   readonly all?: boolean;
   readonly ignoreSilent?: boolean;

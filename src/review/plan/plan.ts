@@ -19,6 +19,7 @@ import { movesOf } from './moves.js';
 import { notifierChanges } from './notifier-changes.js';
 import { expectedOrderWaits, reportedOrderWaits } from './order-waits.js';
 import { refusalRisks } from './refusal.js';
+import { repoMoves } from './repo-moves.js';
 import { restartsOf } from './restarts.js';
 import { RISKY_GATES, risksOf } from './risks.js';
 import type { BranchRefusal, Plan, PlanEffects, PlanItem, PlanWait, PlannedWork } from './types.js';
@@ -148,7 +149,7 @@ function effectsOf(before: Ledger, decision: Decision, { reports }: FleetState, 
   return {
     risks: risksOf(pairs, before, decision, reports),
     restarts: restartsOf(pairs, before, decision),
-    fleet: fleetChanges(before, after),
+    fleet: [...fleetChanges(before, after), ...repoMoves(before, after, reports)],
     placements: pairs
       .map((pair) => ({ resource: pair.resource, moves: movesOf(pair) }))
       .filter(({ moves }) => moves.length > 0),

@@ -7,6 +7,7 @@ import { ensure, groupBy } from '../../base/collections.js';
 import { shortCommit } from '../../base/words.js';
 import { clockWaits } from '../clock-waits.js';
 import type { Judgement } from '../commit/verdict.js';
+import { describeMoveWait, moveWaits } from '../features/moves.js';
 import { describeWorkRefusal } from '../fleet-status.js';
 import { NEVER_REPORTED, describeOverdue, describeSilence, readiness } from '../objects/cluster.js';
 import type { Impact } from '../progress/live-replicas.js';
@@ -60,6 +61,7 @@ export function concernsOf(observation: FleetObservation, judgement: Judgement, 
   return [
     ...ofSource(observation),
     ...ofClock(observation),
+    ...ofMoves(observation, clusters),
     // A leaving cluster is no part of any verdict, though the commit in force may be the one that removed it.
     ...ofClusters(observation, ClusterSet.union([scope.clusters, leaving])),
     ...ofResources(scope.statuses, observation.now),
@@ -115,6 +117,18 @@ function ofClock({ fleet, now }: FleetObservation): Concern[] {
     state: 'Pending',
     reason: 'ClockAhead',
     clusters: [],
+  }));
+}
+
+/** A cluster is served in full while it waits to move, so this is no problem of the fleet. */
+function ofMoves({ fleet: { ledger, reports } }: FleetObservation, clusters: ClusterSet | undefined): Concern[] {
+  const members = [...ledger.members.values()].filter(({ name }) => clusters?.has(name) ?? true);
+  return moveWaits(ledger, reports, members).map((wait) => ({
+    state: 'Progressing',
+    reason: wait.reason,
+    message: describeMoveWait(wait),
+    resources: [],
+    clusters: wait.clusters,
   }));
 }
 

@@ -15,10 +15,11 @@ import type { FleetObservation } from '../read/watcher.js';
 import { SelectionError } from '../selection/candidates.js';
 import { type Selected, type Selection, select } from '../selection/selection.js';
 import { describeResources } from '../subjects.js';
+import { checkMoves } from './check-moves.js';
 import type { EarlierChanges } from './earlier-changes.js';
 
 export interface WaitGoal {
-  readonly goal: 'applied' | 'healthy';
+  readonly goal: 'applied' | 'healthy' | 'moved';
   /** Judge the whole fleet, and not only what the commit changed. A selection is always judged whole. */
   readonly all?: boolean;
   readonly ignoreSilent?: boolean;
@@ -74,6 +75,7 @@ function checkScope(observation: FleetObservation, request: Request): WaitResult
   const asked = selected?.clusters ?? fleet.clusters;
   const ignored = ignoreSilent ? ignorable(asked, observation) : ClusterSet.EMPTY;
   if (ignored.size > 0 && ignored === asked) return waiting(`No cluster is reporting: ${ignored.toString()}`);
+  if (goal === 'moved') return checkMoves(fleet, asked.minus(ignored));
   const judgement = judge(observation, asked.minus(ignored), request);
   const { scope } = judgement;
   const progress = progressOfDecided(fleet, scope);
