@@ -17,6 +17,7 @@ import type { GatewayPushes } from './gateway-metrics.js';
 import type { HubDiagnostic } from './hub-log.js';
 import { GatewayLiveness } from './liveness/gateway-liveness.js';
 import type { GatewayProbe } from './liveness/gateway-reach.js';
+import type { Mover } from './move/mover.js';
 import { GatewayPublisher } from './publish/gateway-publisher.js';
 import { PushLost } from './publish/publisher.js';
 import { HubStopped } from './read/consistency.js';
@@ -40,6 +41,7 @@ interface GatewayHostOptions {
   readonly remote: Remote;
   readonly sourceRef: string;
   readonly budget: PushBudget;
+  readonly mover: Pick<Mover, 'noteHeartbeat'>;
   /** Absent if this hub does not serve the gateway. It still writes `gitmada/state` for a fleet that has one. */
   readonly gateway?: GatewayOptions;
   readonly intervalMs?: number;
@@ -90,7 +92,10 @@ export class GatewayHost {
       new GatewayRepository({
         isStandby: gateway.isStandby,
         clock,
-        onHeartbeat: (cluster, heartbeat) => liveness?.noteHeartbeat(cluster, heartbeat),
+        onHeartbeat: (cluster, heartbeat) => {
+ liveness?.noteHeartbeat(cluster, heartbeat);
+ options.mover.noteHeartbeat(cluster);
+},
         onReport: (cluster) => liveness?.noteReport(cluster),
         onChange: () => this.#wakeForReport(),
       });

@@ -23,6 +23,7 @@ import { IdleCache, digestFleet } from './idle-cache.js';
 import { ClockMonitor } from './liveness/clock-monitor.js';
 import { HeartbeatMonitor } from './liveness/heartbeat-monitor.js';
 import { PushProbe } from './liveness/push-probe.js';
+import { Mover } from './move/mover.js';
 import { FleetPublisher, type PublishResult, PushLost } from './publish/publisher.js';
 import { HubStopped } from './read/consistency.js';
 import { ConsistentReader, type HubSnapshot, assertUsable } from './read/consistent-reader.js';
@@ -101,6 +102,7 @@ export class Hub {
   readonly #publisher: FleetPublisher;
   readonly #budget: PushBudget;
   readonly #gateway: GatewayHost;
+  readonly #mover: Mover;
   readonly #pushProbe: PushProbe;
   readonly #heartbeats: HeartbeatMonitor;
   readonly #clockMonitor: ClockMonitor;
@@ -135,7 +137,8 @@ export class Hub {
         keyedHash: (value) => this.#hashKey.hash(value),
       },
     });
-    this.#gateway = new GatewayHost(this.#reader, { ...options, budget, sourceRef: this.#sourceRef });
+    const mover = (this.#mover = new Mover(this.#reader, { ...options, timeoutMs: intervalMs && READ_TIMEOUT_MS }));
+    this.#gateway = new GatewayHost(this.#reader, { ...options, budget, mover, sourceRef: this.#sourceRef });
     this.#consistentReader = new ConsistentReader(this.#reader, {
       sourceRef: this.#sourceRef,
       keys,
@@ -160,6 +163,7 @@ export class Hub {
       clock,
       logger,
       budget,
+      mover,
       timeoutMs: pushTimeoutMs,
       retryMs: POLLS_AFTER_REFUSAL * (intervalMs ?? 0),
     });
@@ -293,7 +297,8 @@ export class Hub {
     const { refused, diagnostics } = verdict;
     if (pinned) this.#gateway.followSource(pinned.source);
     if (!pinned || (refused && contradiction)) return withoutDecision({ diagnostics });
-    const isOutdated = this.#reader.followSource(pinned.source);
+    const isOutdated =
+      this.#reader.followSource(pinned.source) || (await this.#mover.locate(observed.snapshot, pinned.source, signal));
     this.#gateway.followKeys();
     if (isOutdated) return /* mutant: read-more-repos */ this.#read(signal);
     if (observed.awaitsReports) return withoutDecision({ diagnostics });
@@ -304,14 +309,14 @@ export class Hub {
     if (!contradiction && state.ledger) this.#mayRecover = false;
     if (this.#gateway.isStandby) return { nothingToDecide: { diagnostics: [] } };
     const choice = { ...verdict, pinned };
-    return { ...observed, choice, recovering: this.#mayRecover, readAt: clock.now() };
+    return { ...observed, choice, locations: this.#mover.locations, recovering: this.#mayRecover, readAt: clock.now() };
   }
 
   /**
    * Reads everything but the source. Throws HubStopped if it is not safe to continue from the ledger. Returns undefined
    * if the git host lists older refs than the gateway has seen.
    */
-  async #observe(signal?: AbortSignal): Promise<Omit<StepInputs, 'choice' | 'recovering' | 'readAt'> | undefined> {
+  async #observe(signal?: AbortSignal): Promise<Omit<StepInputs, 'choice' | 'locations' | 'recovering' | 'readAt'> | undefined> {
     const { isQuiet } = this.#publisher;
     const background = [this.#publisher.beforeRead(), this.#background?.ended];
     const snapshot = await this.#gateway.read(isQuiet, (reuses) => this.#consistentReader.read(signal, reuses));
@@ -330,9 +335,10 @@ export class Hub {
     const signingKey = this.options.keys?.signing?.().publicKey;
     const ageKeys = (this.#ageKeys = await HubAgeKeys.read(this.options.ageKeyFile, this.#ageKeys));
     const isClockSteady = this.#clockMonitor.isSteady();
-    const fleetDigest = digestFleet(snapshot, heartbeatStates);
+    const { evidence: moveEvidence, fingerprint: ofMoves } = await this.#mover.observe(snapshot, heartbeatStates, signal);
+    const fleetDigest = digestFleet(snapshot, heartbeatStates) + ofMoves;
     const fingerprint = [fleetDigest, ageKeys.id, this.#signing.id, background, isClockSteady].join();
-    return { snapshot, heartbeatStates, ageKeys, isClockSteady, signingKey, fingerprint, awaitsReports };
+    return { snapshot, heartbeatStates, moveEvidence, ageKeys, isClockSteady, signingKey, fingerprint, awaitsReports };
   }
 
   #readHashKey({ state, tips }: HubSnapshot, ageKeys: HubAgeKeys): Promise<void> {
@@ -385,7 +391,7 @@ export class Hub {
     let commit = refs.get(LEDGER_REF);
     if (this.#gateway.isStandby) return undefined;
     if (this.#gateway.isNeededFor(ledger)) {
-      const plan = (ledgerCommit: Oid): RefUpdate[] => this.#publisher.plan(snapshot, ledger, ledgerCommit, true);
+      const plan = (ledgerCommit: Oid): readonly RefUpdate[] => this.#publisher.plan(snapshot, ledger, ledgerCommit, true);
       commit = await this.#gateway.publisher.commit(snapshot.state, { ledger, plan, onLanded }, signal);
       if (commit === undefined) return undefined;
     } else if (ledger !== stored || commit === undefined) {
@@ -422,7 +428,7 @@ export class Hub {
   #withPushWarnings(step: HubStep): HubStep {
     const { gateway, intervalMs } = this.options;
     const mismatch = intervalMs === undefined ? [] : gatewayMismatch(this.#view?.source, gateway !== undefined);
-    const warnings = [...this.#publisher.warnings, ...this.#pushProbe.warnings, ...this.#gateway.warnings, ...mismatch];
+    const warnings = [...this.#publisher.warnings, ...this.#pushProbe.warnings, ...this.#mover.warnings, ...this.#gateway.warnings, ...mismatch];
     return warnings.length === 0 ? step : { ...step, diagnostics: [...step.diagnostics, ...warnings] };
   }
 }
