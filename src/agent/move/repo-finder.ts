@@ -7,6 +7,7 @@ import { sameJson } from '../../base/json.js';
 import { GitError } from '../../git/errors.js';
 import { backoff } from '../../runtime/backoff.js';
 import { poll } from '../../runtime/poll.js';
+import { GATEWAY_POINTER_REF } from '../../state/gateway-pointer.js';
 import { workRef } from '../../state/refs.js';
 import type { WorkSnapshot } from '../../state/work-branch.js';
 import type { WorkFeed } from '../desired/work-feed.js';
@@ -148,9 +149,7 @@ export class RepoFinder implements RepoTracking {
       if (repo === this.#chosen || (this.trial?.url === url && this.options.clock.elapsed() < repo.dueAt)) return;
       this.#postpone(repo, NAMED_RETRY_MS);
       await this.#compare(repo, false, signal);
-      const commit = this.parts.feed().newest?.commit;
-      if (!repo.canPush && commit && !this.isChanging)
-        await checkPushAccess({ ...this.options, remote: repo.remote }, commit, signal);
+      if (!repo.canPush && !this.isChanging) await this.#checkPush(repo, signal);
       [repo.canPush, repo.misses, repo.dueAt] = [true, 0, -Infinity];
     } catch (error) {
       signal.throwIfAborted();
@@ -162,6 +161,14 @@ export class RepoFinder implements RepoTracking {
     if (problem === undefined) this.options.logger.info({ repo: url }, 'Ready to move to the new state repository');
     else this.options.logger.warn({ repo: url, problem }, 'Cannot use the new state repository, so the agent stays');
     this.parts.onTrial();
+  }
+
+  /** The check names a commit as the ref's old value. A git host must have that commit, so an empty one is not checked. */
+  async #checkPush({ remote }: KnownRepo, signal: AbortSignal): Promise<void> {
+    const [commit] = remote.gateway
+      ? [this.parts.feed().newest?.commit]
+      : (await remote.listRefs(['HEAD', GATEWAY_POINTER_REF], signal)).values();
+    if (commit !== undefined) await checkPushAccess({ ...this.options, remote }, commit, signal);
   }
 
   async #tryOther(repo: KnownRepo, how: { isLost: boolean; retryMs: number }, signal: AbortSignal): Promise<void> {
