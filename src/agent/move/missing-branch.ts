@@ -7,10 +7,13 @@ import { timedPoll } from '../gateway/timed-poll.js';
 import type { AgentOptions } from '../options.js';
 
 const HEARTBEAT_TIMEOUT_MS = 30_000;
+/** The agent of a cluster that has left the fleet may go on asking for years. */
+const POINTER_MAX_AGE_MS = 60_000;
 
 /** What an agent does in a repository that has no work branch for it, in case its cluster is moving. */
 export class MissingBranch {
   readonly #store = new ObjectStore();
+  #pointer?: { readonly repo: string; readonly url: string | undefined; readonly at: number };
 
   constructor(private readonly options: Pick<AgentOptions, 'clock' | 'keys' | 'logger'>) {}
 
@@ -22,7 +25,7 @@ export class MissingBranch {
     const { clock, keys, logger } = this.options;
     const { gateway } = remote;
     try {
-      if (!gateway) return keys?.signing && (await this.#readPointer(remote, signal));
+      if (!gateway) return keys?.signing && (await this.#pointerIn(remote, signal));
       const request = { known: {}, holdMs: 0, heartbeat: { hasCurrentReport: false } };
       await timedPoll({ remote, clock }, { gateway, request, giveUpMs: HEARTBEAT_TIMEOUT_MS }, signal);
     } catch (err) {
@@ -30,6 +33,13 @@ export class MissingBranch {
       logger.debug({ err }, 'Cannot ask where the work branch is');
     }
     return undefined;
+  }
+
+  async #pointerIn(remote: Remote, signal: AbortSignal): Promise<string | undefined> {
+    const at = this.options.clock.elapsed();
+    if (this.#pointer?.repo !== remote.url || at >= this.#pointer.at + POINTER_MAX_AGE_MS)
+      this.#pointer = { repo: remote.url, url: await this.#readPointer(remote, signal), at };
+    return this.#pointer.url;
   }
 
   async #readPointer(remote: Remote, signal: AbortSignal): Promise<string | undefined> {

@@ -211,7 +211,7 @@ export class RepoFinder implements RepoTracking {
   #choose(repo: KnownRepo, at: Decision): void {
     [this.#chosen, this.#chosenAt] = [repo, decisionOf(at)];
     if (repo === this.#current) return;
-    this.#failingSince = Infinity;
+    [this.trial, this.#failingSince] = [undefined, Infinity];
     for (const each of this.#known.values()) Object.assign(each, { misses: 0, dueAt: -Infinity, canPush: false });
     this.#inUse?.abort(new Error(`The cluster's work branch is now at ${repo.remote.url}`));
   }

@@ -125,9 +125,10 @@ export function nextMembers(inputs: MembershipInputs): Map<string, Member> {
       access.stateRepo === GATEWAY_REPO
         ? gatewayHeartbeatOf(cluster)
         : heartbeatOf(cluster, byRepo.get(access.stateRepo)?.length ?? 1, pushesPerMinute);
+    const isChosen = cluster.annotations[ANNOTATIONS.heartbeat] !== undefined;
     const known = ledger.members.get(name);
     const member = known && !known.leaving ? observed(known) : newMembership(name, ledger);
-    members.set(name, { ...member, ...access, ...heartbeatWhileMoving(access, known, heartbeat) });
+    members.set(name, { ...member, ...access, ...heartbeatWhileMoving(access, known, { usual: heartbeat, isChosen }) });
   }
   for (const [name, member] of ledger.members) {
     if (members.has(name) || grants.forget.has(name)) continue;

@@ -4,6 +4,7 @@ import type { Ledger, Member } from '../../api/ledger/ledger.js';
 import type { FormerRepo, MoveEvidence } from '../../api/ledger/repo-move.js';
 import { GATEWAY_REPO } from '../../api/protocol/cluster-access.js';
 import type { Source } from '../../api/source/source.js';
+import { groupBy } from '../../base/collections.js';
 import { digest } from '../../base/json.js';
 import type { HeartbeatState } from '../../decide/members/members.js';
 import type { FleetReader } from '../../fleet/fleet-reader.js';
@@ -25,6 +26,8 @@ import { isNewerReport, withoutParents } from './report-copies.js';
 
 /** An agent without a work branch sends a heartbeat at least twice in this time. */
 const WAITING_MS = 90_000;
+/** A git host deletes refs slowly, and meanwhile takes no work branches from the hub. So each step cleans up only these. */
+const CLEANUPS_PER_STEP = 50;
 const REF_OF = { work: workRef, status: statusRef, heartbeat: heartbeatRef };
 
 /** What the moves add to a publication, and take from it. */
@@ -41,8 +44,13 @@ interface PlanDraft extends MovePlan {
   readonly updates: (RefUpdate & { readonly remote?: Remote })[];
   readonly held: Set<string>;
   readonly opened: Map<string, Oid | undefined>;
-  /** By repository: the gateway that it should point to. */
-  readonly pointers: Map<Repo, string>;
+  readonly deletions: Deletion[];
+}
+
+interface Deletion {
+  readonly member: Member;
+  readonly refs: ClusterRefs;
+  readonly kinds: readonly (keyof ClusterRefs)[];
 }
 
 interface MoverOptions {
@@ -163,10 +171,11 @@ export class Mover {
   /** For a `ledger` that was decided from `snapshot`, after `observe`. */
   plan(snapshot: HubSnapshot, ledger: Ledger): MovePlan {
     if (this.#lastPlan?.snapshot === snapshot && this.#lastPlan.ledger === ledger) return this.#lastPlan.plan;
-    const plan: PlanDraft = { updates: [], held: new Set(), opened: new Map(), pointers: new Map() };
+    const plan: PlanDraft = { updates: [], held: new Set(), opened: new Map(), deletions: [] };
     for (const member of ledger.members.values())
       if (member.movedFrom) this.#addSteps(plan, member, member.movedFrom, snapshot);
-    for (const [repo, url] of plan.pointers) plan.updates.push(...this.#pointerUpdate(repo, url));
+    for (const [repo, deletions] of groupBy(plan.deletions, ({ member }) => member.movedFrom?.repo))
+      plan.updates.push(...this.#deletionsIn(repo, deletions));
     this.#lastPlan = { snapshot, ledger, plan };
     return plan;
   }
@@ -199,15 +208,23 @@ export class Mover {
     }
     if (!steps.mayOpen || (isSwitching && !isAtomic)) plan.held.add(name);
     else if (!wasOpened) plan.opened.set(name, next.work);
-    if (!isSwitching) this.#addDeletions(plan, member, old, steps.deletes);
+    if (!isSwitching) plan.deletions.push({ member, refs: old ?? {}, kinds: steps.deletes ?? [] });
   }
 
-  #addDeletions(plan: PlanDraft, member: Member, old: ClusterRefs = {}, kinds: readonly (keyof ClusterRefs)[] = []): void {
-    const { name, gatewayUrl, movedFrom } = member;
-    for (const kind of kinds.filter((each) => old[each] !== undefined)) {
-      plan.updates.push(this.#updateIn(movedFrom?.repo, { ref: REF_OF[kind](name), from: old[kind], to: undefined }));
-      if (kind === 'work' && gatewayUrl !== undefined) plan.pointers.set(movedFrom?.repo, gatewayUrl);
-    }
+  #deletionsIn(repo: Repo, all: readonly Deletion[]): MovePlan['updates'] {
+    const due = all.filter(({ refs, kinds }) => kinds.some((kind) => refs[kind] !== undefined));
+    const cleanups = due.filter(({ member }) => member.movedFrom?.isConfirmed && repo !== GATEWAY_REPO);
+    // Each step takes others, so that refs which the host will not delete do not hold up the rest.
+    const start = Math.floor(this.options.clock.random() * cleanups.length);
+    const postponed = new Set([...cleanups.slice(start), ...cleanups.slice(0, start)].slice(CLEANUPS_PER_STEP));
+    const deletions = due.filter((each) => !postponed.has(each));
+    const url = deletions.find(({ member, kinds }) => member.gatewayUrl && kinds.includes('work'))?.member.gatewayUrl;
+    const updates = deletions.flatMap(({ member: { name }, refs, kinds }) =>
+      kinds.flatMap((kind) =>
+        refs[kind] ? this.#updateIn(repo, { ref: REF_OF[kind](name), from: refs[kind], to: undefined }) : [],
+      ),
+    );
+    return url === undefined ? updates : [...this.#pointerUpdate(repo, url), ...updates];
   }
 
   #pointerUpdate(repo: Repo, url: string): MovePlan['updates'] {

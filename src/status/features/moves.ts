@@ -63,7 +63,11 @@ function beforeSwitch(move: RepoMove, obstacle: MoveObstacle | undefined): Step 
   return { reason: obstacle?.reason ?? 'MoveReady', message, since: move.since };
 }
 
-function whatItAwaits({ url }: RepoMove, obstacle: MoveObstacle | undefined): string {
+function whatItAwaits({ to, url }: RepoMove, obstacle: MoveObstacle | undefined): string {
+  const checks =
+    to === GATEWAY_REPO
+      ? "Check that the hub runs with --gateway, and the site's firewall, proxy and --ca-file"
+      : 'Give the agent that --repo, and a credential that can write there';
   switch (obstacle?.reason) {
     case undefined:
       return "waits for the agent's next heartbeat. It needs no action";
@@ -76,7 +80,7 @@ function whatItAwaits({ url }: RepoMove, obstacle: MoveObstacle | undefined): st
     case 'MoveAwaitsAgent':
       return `waits for the agent to try ${url}, which takes up to a heartbeat period. If the site is offline, it moves when it returns`;
     case 'MoveBlocked':
-      return `is blocked, because the agent cannot use ${url}. It keeps trying. Check the site's firewall, proxy, --ca-file and credentials. The agent says: ${obstacle.problem}`;
+      return `is blocked, because the agent cannot use ${url}. It keeps trying. ${checks}. The agent says: ${obstacle.problem}`;
     case 'MoveAwaitsJob':
       return `waits for ${describeKey(obstacle.job)} to start. To move without that, annotate the Cluster with ${ANNOTATIONS.move}: Now`;
   }

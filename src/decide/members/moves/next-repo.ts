@@ -40,13 +40,19 @@ export function repoWhileLeaving(member: Member, context: MoveContext): MemberRe
   return { move: undefined, movedFrom: nextFormerRepo(member, context) };
 }
 
-/** A member keeps its old, longer period until it has reported from its new repository. */
+/**
+ * A member keeps its old, longer period until it has reported from its new repository. So the clusters that leave first
+ * do not shorten the period of those that stay, whose work branches would all have to be pushed in time.
+ */
 export function heartbeatWhileMoving(
-  { movedFrom }: MemberRepo,
+  { move, movedFrom }: MemberRepo,
   known: Member | undefined,
-  usual: HeartbeatSettings,
+  { usual, isChosen }: { usual: HeartbeatSettings; isChosen: boolean },
 ): HeartbeatSettings {
-  if (!movedFrom || movedFrom.isConfirmed) return usual;
+  if (!movedFrom || movedFrom.isConfirmed) {
+    const keeps = move?.to === GATEWAY_REPO && known && known.heartbeatSeconds > usual.heartbeatSeconds;
+    return keeps && !isChosen ? { heartbeatSeconds: known.heartbeatSeconds, takesTurns: known.takesTurns } : usual;
+  }
   const seconds = Math.max(known?.heartbeatSeconds ?? 0, SHORTEST_ARRIVAL_PERIOD_SECONDS);
   return /* mutant: move-keeps-period */ seconds > usual.heartbeatSeconds ? chosenHeartbeat(seconds) : usual;
 }
