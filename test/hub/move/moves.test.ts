@@ -1,0 +1,224 @@
+import { describe, expect, it } from 'vitest';
+import { GATEWAY_REPO } from '../../../src/api/protocol/cluster-access.js';
+import { HubStopped } from '../../../src/hub/read/consistency.js';
+import { LEDGER_REF, STATE_REF, statusRef, workRef } from '../../../src/state/refs.js';
+import { GATEWAY, MoveRig, SOURCE, STATE } from './rig.js';
+
+const ALL_REFS = ['heartbeat', 'status', 'work'];
+const NOW = { 'gitmada.io/move': 'Now' };
+const shareOf = async (rig, name) => (await rig.read()).reports.get('a')?.works.get(`batch/Job/default/${name}`)?.share;
+const switched = (rig) => rig.until(async () => (await rig.member()).movedFrom);
+
+/** Fails if any decision finds the cluster silent, or without a report. */
+function watched(rig) {
+  const { pass } = rig;
+  rig.pass = async (seconds) => {
+    await pass.call(rig, seconds);
+    const { ledger, reports } = await rig.read();
+    expect([ledger.members.get('a').liveness, reports.has('a')]).toEqual(['Reporting', true]);
+  };
+  return rig;
+}
+
+async function reporting(...args: Parameters<typeof MoveRig.running>) {
+  const rig = await MoveRig.running(...args);
+  await rig.until(async () => (await rig.member()).liveness === 'Reporting');
+  return rig;
+}
+
+async function onGateway(spec = {}) {
+  const rig = await reporting(spec);
+  rig.commit({ ...spec, gateway: GATEWAY });
+  await rig.settledOn(GATEWAY_REPO);
+  return rig;
+}
+
+describe('a running cluster', () => {
+  it.each([
+    [SOURCE, {}],
+    [STATE, { stateRepo: STATE }],
+  ])('moves from %s to the gateway and back in the middle of a Job', async (url, spec) => {
+    const rig = watched(await reporting({ ...spec, pushesPerMinute: 6 }));
+    const writes = [];
+    rig.cluster.onWrite(({ key }) => /\/(app|first)$/.test(key) && writes.push(key));
+    rig.commit({ ...spec, pushesPerMinute: 6, gateway: GATEWAY });
+    await rig.settledOn(GATEWAY_REPO);
+    expect([rig.refsIn(url), (await rig.member()).heartbeatSeconds]).toEqual([[], 8]);
+    rig.commit({ ...spec, pushesPerMinute: 6 });
+    await rig.settledOn(spec.stateRepo);
+    await rig.until(() => rig.refsIn(url).length === 3);
+    expect([rig.repos.get(SOURCE).files(STATE_REF)['clusters/a/status.commit'], writes]).toEqual([undefined, []]);
+    rig.cluster.finishPod(rig.cluster.runningPods()[0], 'Succeeded');
+    await rig.until(async () => (await shareOf(rig, 'first')).state === 'Complete');
+    expect(rig.started).toEqual(['first']);
+  });
+
+  it('stays where it is, and is served there, while its firewall blocks the gateway', async () => {
+    const rig = watched(await reporting());
+    rig.blocked.add(GATEWAY);
+    rig.commit({ gateway: GATEWAY });
+    await rig.until(async () => (await rig.reason()) === 'MoveBlocked');
+    rig.addJob('second');
+    await rig.until(() => rig.started.includes('second'));
+    expect((await rig.member()).stateRepo).toBeUndefined();
+    rig.blocked.clear();
+    await rig.settledOn(GATEWAY_REPO);
+  });
+
+  it('is not silent if it has a long period, and is slow to notice the switch', async () => {
+    const rig = watched(await reporting({}, {}));
+    rig.repos.get(SOURCE).onRef(({ ref }) => ref === STATE_REF && rig.logs.at(-1) && rig.blocked.add(GATEWAY));
+    rig.commit({ gateway: GATEWAY });
+    await switched(rig);
+    await rig.pass(120);
+    expect(await rig.reason()).toBe('MoveSwitched');
+  });
+
+  it('goes back at once if the move is reverted before the agent has arrived', async () => {
+    const rig = await reporting();
+    rig.repos.get(SOURCE).onRef(({ ref }) => ref === STATE_REF && rig.blocked.add(GATEWAY));
+    rig.commit({ gateway: GATEWAY });
+    await switched(rig);
+    rig.addJob('second');
+    await rig.pass(10);
+    rig.commit({});
+    await rig.settledOn(undefined);
+    await rig.until(() => rig.started.includes('second'));
+    expect([rig.started, rig.refsIn(SOURCE)]).toEqual([['first', 'second'], ALL_REFS]);
+  });
+});
+
+describe('an agent with the old --repo', () => {
+  it('finds the gateway after a restart, though its token is revoked', async () => {
+    const rig = await onGateway();
+    rig.blocked.add(SOURCE);
+    await rig.restartAgent(SOURCE);
+    rig.addJob('second');
+    await rig.until(() => rig.started.includes('second'), 20);
+  });
+
+  it('finds it as a standby', async () => {
+    const rig = await reporting();
+    const stopLeader = rig.stopAgent;
+    rig.startAgent(SOURCE);
+    const stopStandby = rig.stopAgent;
+    rig.commit({ gateway: GATEWAY });
+    await rig.settledOn(GATEWAY_REPO);
+    const { holderIdentity } = rig.cluster.objects('Lease.coordination.k8s.io')[0].spec;
+    expect([stopStandby, holderIdentity]).not.toContain(undefined);
+    stopLeader();
+    rig.addJob('second');
+    await rig.until(() => rig.started.includes('second'), 20);
+  });
+
+  it.each(['at the switch', 'after the old refs are gone'])('repeats no Job in a cluster rebuilt %s', async (when) => {
+    const rig = await reporting();
+    rig.commit({ gateway: GATEWAY });
+    if (when === 'at the switch') rig.repos.get(SOURCE).onRef(({ ref }) => ref === STATE_REF && rig.blocked.add(GATEWAY));
+    await (when === 'at the switch' ? switched(rig) : rig.settledOn(GATEWAY_REPO));
+    await rig.restartAgent(SOURCE, { isRebuilt: true });
+    await rig.until(async () => (rig.blocked.clear(), (await shareOf(rig, 'first'))?.state === 'Lost'));
+    expect([rig.started, rig.cluster.get('/ConfigMap/default/app')]).toEqual([['first'], expect.anything()]);
+  });
+
+  it("follows a change of the gateway's URL, even across a restart", async () => {
+    const rig = await onGateway();
+    rig.commit({ gateway: 'https://new.example.com' });
+    await rig.pass(15);
+    rig.blocked.add(GATEWAY).add(SOURCE);
+    await rig.restartAgent(SOURCE);
+    rig.addJob('second');
+    await rig.until(() => rig.started.includes('second'), 60);
+  });
+});
+
+describe('an agent that is given the gateway before its cluster has moved', () => {
+  async function offlineWithUnclaimedJob() {
+    const rig = await reporting({ stateRepo: STATE }, { 'gitmada.io/heartbeat': '10m' });
+    rig.stopAgent();
+    rig.objects.push(...[]);
+    rig.spec = { stateRepo: STATE, gateway: GATEWAY };
+    rig.addJob('second');
+    await rig.until(async () => (await rig.reason()) === 'MoveAwaitsAgent');
+    await rig.pass(6);
+    return rig;
+  }
+
+  it('gets its Jobs only once nothing can claim them in the old repository', async () => {
+    const rig = await offlineWithUnclaimedJob();
+    const old = rig.repos.get(STATE);
+    old.accepts = (updates) => updates.every(({ to }) => to !== undefined);
+    await rig.restartAgent(GATEWAY, { isRebuilt: true });
+    await rig.pass(40);
+    expect([await rig.reason(), rig.hub.gateway.tipsOf('a').work]).toEqual(['MoveClosing', undefined]);
+    old.accepts = () => true;
+    await rig.settledOn(GATEWAY_REPO, 400);
+    await rig.until(() => rig.started.includes('second'));
+    expect([rig.started, rig.refsIn(STATE)]).toEqual([['first', 'second'], []]);
+  });
+
+  it('learns of a claim that another pod pushes to the old repository after the switch', async () => {
+    const rig = await offlineWithUnclaimedJob();
+    const old = rig.repos.get(STATE);
+    old.accepts = (updates) => updates.every(({ to }) => to !== undefined);
+    rig.annotations = { ...rig.annotations, ...NOW };
+    rig.commit();
+    await switched(rig);
+    rig.blocked.add(GATEWAY);
+    rig.startAgent(STATE);
+    await rig.until(() => rig.started.includes('second'));
+    await rig.restartAgent(GATEWAY, { isRebuilt: true });
+    rig.blocked.clear();
+    old.accepts = () => true;
+    await rig.until(async () => (await shareOf(rig, 'second'))?.state === 'Lost', 400);
+    expect(rig.started).toEqual(['first', 'second']);
+  });
+});
+
+describe('the old refs', () => {
+  it('keep the status branch while the host will not delete the work branch', async () => {
+    const rig = await reporting({ stateRepo: STATE });
+    rig.repos.get(STATE).accepts = (updates) => !updates.some(({ ref, to }) => ref === workRef('a') && !to);
+    rig.commit({ stateRepo: STATE, gateway: GATEWAY });
+    await rig.until(async () => (await rig.reason()) === 'MoveCleanup');
+    await rig.pass(30);
+    expect(rig.repos.get(STATE).refs.has(statusRef('a'))).toBe(true);
+
+    // The agent must not fall back on them while the gateway is down, since the hub would not see a claim there.
+    const before = rig.repos.get(STATE).version;
+    rig.blocked.add(GATEWAY);
+    await rig.pass(60);
+    expect(rig.repos.get(STATE).version).toBe(before);
+    expect(rig.logs.findLast(({ msg }) => msg === 'Changed the state repository').repo).toBe(GATEWAY);
+  });
+});
+
+describe('a recovery', () => {
+  it.each([
+    ['has not moved yet', STATE],
+    ['has moved', GATEWAY_REPO],
+  ])('without a ledger finds a cluster that %s', async (_, stateRepo) => {
+    const rig = await reporting({ stateRepo: STATE });
+    if (stateRepo === STATE) rig.blocked.add(GATEWAY);
+    rig.commit({ stateRepo: STATE, gateway: GATEWAY });
+    await (stateRepo === STATE ? rig.pass(15) : rig.settledOn(GATEWAY_REPO));
+    rig.stopHub();
+    rig.repos.get(SOURCE).setRef(LEDGER_REF, undefined);
+    rig.startHub({ recover: true });
+    await rig.until(async () => (await rig.member())?.liveness === 'Reporting');
+    expect([(await rig.read()).ledger.epoch, (await rig.member()).stateRepo]).toEqual([2, stateRepo]);
+    expect([(await shareOf(rig, 'first')).state, rig.started]).toEqual(['Claimed', ['first']]);
+  });
+
+  it('is asked for if the ledger is from before the move', async () => {
+    const rig = await reporting();
+    const old = rig.repos.get(SOURCE).refs.get(LEDGER_REF);
+    rig.commit({ gateway: GATEWAY });
+    await rig.settledOn(GATEWAY_REPO);
+    rig.stopHub();
+    rig.repos.get(SOURCE).setRef(LEDGER_REF, old);
+    rig.startHub();
+    await rig.until(() => rig.logs.some(({ error }) => error instanceof HubStopped), 10);
+    expect(rig.repos.get(SOURCE).refs.get(LEDGER_REF)).toBe(old);
+  });
+});
