@@ -1,6 +1,6 @@
 import { errorAt } from '../api/diagnostics.js';
 import type { Ledger, SourcePin } from '../api/ledger/ledger.js';
-import type { ClusterAccess } from '../api/protocol/cluster-access.js';
+import { type ClusterAccess, GATEWAY_REPO } from '../api/protocol/cluster-access.js';
 import type { Source } from '../api/source/source.js';
 import type { ObjectStore } from '../git/object-store.js';
 import type { Oid } from '../git/objects/codec.js';
@@ -115,7 +115,7 @@ export class FleetReader {
     const { ledger } = stored;
     const access = this.#access.byCluster;
     const pushes = {
-      ...this.#verifier.reports(refsByCluster(refs, STATUS_REFS), access, ledger, this.#fetcher.unfetchable),
+      ...this.#verifier.reports(this.#statusTips(refs, ledger), access, ledger, this.#fetcher.unfetchable),
       heartbeats: this.#verifier.heartbeats(refsByCluster(refs, HEARTBEAT_REFS), access),
     };
     const now = this.options.clock?.now() ?? Date.now();
@@ -202,6 +202,17 @@ export class FleetReader {
     this.#unpinTips?.();
     this.#unpinTips = this.store.pin(added.values());
     return new Map([...listing, ...added]);
+  }
+
+  /** A cluster that has just left the gateway keeps its report from there, until the hub has copied that. */
+  #statusTips(refs: ReadonlyMap<string, Oid>, ledger: Ledger | undefined): Map<string, Oid> {
+    const tips = refsByCluster(refs, STATUS_REFS);
+    for (const { name, movedFrom } of ledger?.members.values() ?? []) {
+      const isOnItsWay = movedFrom?.repo === GATEWAY_REPO && !movedFrom.isConfirmed && !tips.has(name);
+      const status = isOnItsWay ? this.stateBranch.clusters.get(name)?.status : undefined;
+      if (status) tips.set(name, status);
+    }
+    return tips;
   }
 
   /** Returns true if the refs must be read again: a cluster has moved repository, or its refs now have other signers. */

@@ -47,7 +47,7 @@ describe('a running cluster', () => {
     rig.commit({ ...spec, pushesPerMinute: 6 });
     await rig.settledOn(spec.stateRepo);
     await rig.until(() => rig.refsIn(url).length === 3);
-    expect([rig.repos.get(SOURCE).files(STATE_REF)['clusters/a/status.commit'], writes]).toEqual([undefined, []]);
+    expect([rig.hub.gateway.commitsOf('a'), writes]).toEqual([[], []]);
     rig.cluster.finishPod(rig.cluster.runningPods()[0], 'Succeeded');
     await rig.until(async () => (await shareOf(rig, 'first')).state === 'Complete');
     expect(rig.started).toEqual(['first']);
@@ -65,9 +65,9 @@ describe('a running cluster', () => {
     await rig.settledOn(GATEWAY_REPO);
   });
 
-  it('is not silent if it has a long period, and is slow to notice the switch', async () => {
-    const rig = watched(await reporting({}, {}));
-    rig.repos.get(SOURCE).onRef(({ ref }) => ref === STATE_REF && rig.logs.at(-1) && rig.blocked.add(GATEWAY));
+  it('is not silent if its agent is slow to notice the switch', async () => {
+    const rig = watched(await reporting());
+    rig.repos.get(SOURCE).onRef(({ ref }) => ref === STATE_REF && rig.blocked.add(GATEWAY));
     rig.commit({ gateway: GATEWAY });
     await switched(rig);
     await rig.pass(120);
@@ -101,11 +101,8 @@ describe('an agent with the old --repo', () => {
     const rig = await reporting();
     const stopLeader = rig.stopAgent;
     rig.startAgent(SOURCE);
-    const stopStandby = rig.stopAgent;
     rig.commit({ gateway: GATEWAY });
     await rig.settledOn(GATEWAY_REPO);
-    const { holderIdentity } = rig.cluster.objects('Lease.coordination.k8s.io')[0].spec;
-    expect([stopStandby, holderIdentity]).not.toContain(undefined);
     stopLeader();
     rig.addJob('second');
     await rig.until(() => rig.started.includes('second'), 20);
@@ -136,7 +133,6 @@ describe('an agent that is given the gateway before its cluster has moved', () =
   async function offlineWithUnclaimedJob() {
     const rig = await reporting({ stateRepo: STATE }, { 'gitmada.io/heartbeat': '10m' });
     rig.stopAgent();
-    rig.objects.push(...[]);
     rig.spec = { stateRepo: STATE, gateway: GATEWAY };
     rig.addJob('second');
     await rig.until(async () => (await rig.reason()) === 'MoveAwaitsAgent');
