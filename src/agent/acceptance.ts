@@ -47,7 +47,10 @@ export function reasonToRefuse(
 }
 
 const NAME = 'gitmada-accepted';
-const recordSchema = z.intersection(stampSchema, z.object({ proof: z.string().optional(), repo: repoRecordSchema.optional() }));
+const recordSchema = z.intersection(
+  stampSchema,
+  z.object({ proof: z.string().optional(), repo: repoRecordSchema.optional() }),
+);
 
 /**
  * The stamp of the last work commit that any agent accepted for this cluster. It is stored in the cluster, so that

@@ -243,7 +243,8 @@ export const DIAGNOSTIC_CODES = {
     'The Fleet has spec.gateway and the running hub serves no gateway, so start the hub with --gateway.',
   GatewayNeedsKeys:
     'A Cluster of the gateway lists no key and its agent cannot sign in, so add the annotation gitmada.io/agent-keys.',
-  GatewayNotEncrypted: "The Fleet's spec.gateway is plain http and others can read what clusters are sent, so use https.",
+  GatewayNotEncrypted:
+    "The Fleet's spec.gateway is plain http and others can read what clusters are sent, so use https.",
   GatewayUnreachable:
     "The hub cannot reach itself at the Fleet's spec.gateway and may not fail a dead cluster over, so check the Ingress and the hub's way to it.",
   GatewayUnused: 'The hub serves a gateway that the Fleet does not name, so set spec.gateway or remove --gateway.',

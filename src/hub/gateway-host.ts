@@ -93,9 +93,9 @@ export class GatewayHost {
         isStandby: gateway.isStandby,
         clock,
         onHeartbeat: (cluster, heartbeat) => {
- liveness?.noteHeartbeat(cluster, heartbeat);
- options.mover.noteHeartbeat(cluster);
-},
+          liveness?.noteHeartbeat(cluster, heartbeat);
+          options.mover.noteHeartbeat(cluster);
+        },
         onReport: (cluster) => liveness?.noteReport(cluster),
         onChange: () => this.#wakeForReport(),
       });

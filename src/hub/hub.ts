@@ -316,7 +316,9 @@ export class Hub {
    * Reads everything but the source. Throws HubStopped if it is not safe to continue from the ledger. Returns undefined
    * if the git host lists older refs than the gateway has seen.
    */
-  async #observe(signal?: AbortSignal): Promise<Omit<StepInputs, 'choice' | 'locations' | 'recovering' | 'readAt'> | undefined> {
+  async #observe(
+    signal?: AbortSignal,
+  ): Promise<Omit<StepInputs, 'choice' | 'locations' | 'recovering' | 'readAt'> | undefined> {
     const { isQuiet } = this.#publisher;
     const background = [this.#publisher.beforeRead(), this.#background?.ended];
     const snapshot = await this.#gateway.read(isQuiet, (reuses) => this.#consistentReader.read(signal, reuses));
@@ -335,7 +337,11 @@ export class Hub {
     const signingKey = this.options.keys?.signing?.().publicKey;
     const ageKeys = (this.#ageKeys = await HubAgeKeys.read(this.options.ageKeyFile, this.#ageKeys));
     const isClockSteady = this.#clockMonitor.isSteady();
-    const { evidence: moveEvidence, fingerprint: ofMoves } = await this.#mover.observe(snapshot, heartbeatStates, signal);
+    const { evidence: moveEvidence, fingerprint: ofMoves } = await this.#mover.observe(
+      snapshot,
+      heartbeatStates,
+      signal,
+    );
     const fleetDigest = digestFleet(snapshot, heartbeatStates) + ofMoves;
     const fingerprint = [fleetDigest, ageKeys.id, this.#signing.id, background, isClockSteady].join();
     return { snapshot, heartbeatStates, moveEvidence, ageKeys, isClockSteady, signingKey, fingerprint, awaitsReports };
@@ -391,7 +397,8 @@ export class Hub {
     let commit = refs.get(LEDGER_REF);
     if (this.#gateway.isStandby) return undefined;
     if (this.#gateway.isNeededFor(ledger)) {
-      const plan = (ledgerCommit: Oid): readonly RefUpdate[] => this.#publisher.plan(snapshot, ledger, ledgerCommit, true);
+      const plan = (ledgerCommit: Oid): readonly RefUpdate[] =>
+        this.#publisher.plan(snapshot, ledger, ledgerCommit, true);
       commit = await this.#gateway.publisher.commit(snapshot.state, { ledger, plan, onLanded }, signal);
       if (commit === undefined) return undefined;
     } else if (ledger !== stored || commit === undefined) {
@@ -427,8 +434,14 @@ export class Hub {
    */
   #withPushWarnings(step: HubStep): HubStep {
     const { gateway, intervalMs } = this.options;
-    const mismatch = intervalMs === undefined ? [] : gatewayMismatch(this.#view?.source, gateway !== undefined);
-    const warnings = [...this.#publisher.warnings, ...this.#pushProbe.warnings, ...this.#mover.warnings, ...this.#gateway.warnings, ...mismatch];
+    const mismatch = intervalMs === undefined ? [] : gatewayMismatch(this.#view, gateway !== undefined);
+    const warnings = [
+      ...this.#publisher.warnings,
+      ...this.#pushProbe.warnings,
+      ...this.#mover.warnings,
+      ...this.#gateway.warnings,
+      ...mismatch,
+    ];
     return warnings.length === 0 ? step : { ...step, diagnostics: [...step.diagnostics, ...warnings] };
   }
 }

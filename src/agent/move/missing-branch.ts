@@ -48,6 +48,8 @@ export class MissingBranch {
     if (commit === undefined) return undefined;
     store.retain([commit]);
     if (!store.hasWholeCommit(commit)) await remote.fetch(store, { wants: [commit], haves: [] }, signal);
-    return distrust(store.read(commit).data, this.options.keys?.hub?.()) ? undefined : readGatewayPointer(store, commit);
+    return distrust(store.read(commit).data, this.options.keys?.hub?.())
+      ? undefined
+      : readGatewayPointer(store, commit);
   }
 }

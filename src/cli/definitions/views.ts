@@ -87,7 +87,9 @@ export function defineViews(program: Command): void {
     summary: "Block until what a source commit changed is applied or healthy; by default, the source branch's tip",
     flags: [
       ...watchFlags(),
-      flag('--for <goal>', 'what to wait for; "moved" is the end of a move to or from the gateway').choices(['applied', 'healthy', 'moved']).default('healthy'),
+      flag('--for <goal>', 'what to wait for; "moved" is the end of a move to or from the gateway')
+        .choices(['applied', 'healthy', 'moved'])
+        .default('healthy'),
       durationFlag('--timeout <duration>', 'when to give up', '10m'),
       flag('--all', 'judge the whole fleet, and not only what the commit changed'),
       ...selectionFlags(),

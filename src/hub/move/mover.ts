@@ -113,7 +113,10 @@ export class Mover {
   ): Promise<{ evidence: Map<string, MoveEvidence>; fingerprint: string }> {
     const { members, sequence = 0 } = state.ledger ?? {};
     const moving = [...(members?.values() ?? [])].filter(({ move, movedFrom }) => move ?? movedFrom);
-    const repos = moving.flatMap(({ move, movedFrom }) => [...(move ? [move.to] : []), ...(movedFrom ? [movedFrom.repo] : [])]);
+    const repos = moving.flatMap(({ move, movedFrom }) => [
+      ...(move ? [move.to] : []),
+      ...(movedFrom ? [movedFrom.repo] : []),
+    ]);
     if (!state.isReused || this.#listedAt !== sequence) await this.#others.list(repos, sequence, signal);
     this.#listedAt = sequence;
     const unopened = moving.filter(({ name, movedFrom }) => movedFrom && !isOpen(movedFrom, tips.get(name)));

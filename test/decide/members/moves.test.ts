@@ -13,7 +13,8 @@ import { secret } from '../../support/secrets.js';
 const KEY = `ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAI${'A'.repeat(43)}`;
 const [URL, STATE] = ['https://gateway.example.com', 'https://git.example.com/state.git'];
 const settings = (spec) => ({ apiVersion: 'gitmada.io/v1alpha1', kind: 'Fleet', metadata: { name: 'fleet' }, spec });
-const signed = (name, annotations = {}) => cluster(name, { annotations: { 'gitmada.io/agent-keys': KEY, ...annotations } });
+const signed = (name, annotations = {}) =>
+  cluster(name, { annotations: { 'gitmada.io/agent-keys': KEY, ...annotations } });
 const codes = (fleet) => fleet.decision.diagnostics.map(({ code }) => code);
 
 /** A fleet whose cluster `a` has reported, and has then been offered the gateway. */
@@ -86,7 +87,10 @@ describe('a cluster that is offered the gateway', () => {
   });
 
   it('stays where it is if it leaves the fleet, or the move is called off', async () => {
-    for (const rest of [[settings({ stateRepo: STATE, gateway: URL })], [settings({ stateRepo: STATE }), signed('a')]]) {
+    for (const rest of [
+      [settings({ stateRepo: STATE, gateway: URL })],
+      [settings({ stateRepo: STATE }), signed('a')],
+    ]) {
       const fleet = await offered([job('j')]);
       answer(fleet);
       await fleet.commit(...rest, signed('b'), policy('all'), job('j'));
@@ -99,7 +103,10 @@ describe('a cluster that is offered the gateway', () => {
     await fleet.commit(settings({ pushesPerMinute: 1 }), signed('a'), signed('b'));
     const moved = signed('b', { 'gitmada.io/state-repo': STATE });
     await fleet.commit(settings({ pushesPerMinute: 1, gateway: URL }), signed('a'), moved, signed('new'));
-    const periods = [...fleet.ledger.members.values()].map(({ stateRepo, heartbeatSeconds }) => [stateRepo, heartbeatSeconds]);
+    const periods = [...fleet.ledger.members.values()].map(({ stateRepo, heartbeatSeconds }) => [
+      stateRepo,
+      heartbeatSeconds,
+    ]);
     expect(periods).toEqual([
       [undefined, 320],
       [STATE, 160],
@@ -120,7 +127,12 @@ describe('a plain Secret for clusters without age keys', () => {
     ['is about to move in', { stateRepo: GATEWAY_REPO, move: { to: STATE } }],
     ['has just left', { stateRepo: GATEWAY_REPO, movedFrom: { repo: STATE } }],
   ])('is not safe in a repository where another cluster %s', (_, b) => {
-    expect(clustersSharingRepository([{ name: 'a', stateRepo: STATE }, { name: 'b', ...b }]).names).toEqual(['a']);
+    expect(
+      clustersSharingRepository([
+        { name: 'a', stateRepo: STATE },
+        { name: 'b', ...b },
+      ]).names,
+    ).toEqual(['a']);
   });
 
   it('is not safe for the last cluster in a repository that others could read', async () => {

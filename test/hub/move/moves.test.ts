@@ -111,7 +111,8 @@ describe('an agent with the old --repo', () => {
   it.each(['at the switch', 'after the old refs are gone'])('repeats no Job in a cluster rebuilt %s', async (when) => {
     const rig = await reporting();
     rig.commit({ gateway: GATEWAY });
-    if (when === 'at the switch') rig.repos.get(SOURCE).onRef(({ ref }) => ref === STATE_REF && rig.blocked.add(GATEWAY));
+    if (when === 'at the switch')
+      rig.repos.get(SOURCE).onRef(({ ref }) => ref === STATE_REF && rig.blocked.add(GATEWAY));
     await (when === 'at the switch' ? switched(rig) : rig.settledOn(GATEWAY_REPO));
     await rig.restartAgent(SOURCE, { isRebuilt: true });
     await rig.until(async () => (rig.blocked.clear(), (await shareOf(rig, 'first'))?.state === 'Lost'));

@@ -135,7 +135,9 @@ export class MoveRig {
 
   /** The cluster's refs in a repository. */
   refsIn(url) {
-    return [...this.repos.get(url).refs.keys()].flatMap((ref) => /(work|status|heartbeat)\/a$/.exec(ref)?.[1] ?? []).sort();
+    return [...this.repos.get(url).refs.keys()]
+      .flatMap((ref) => /(work|status|heartbeat)\/a$/.exec(ref)?.[1] ?? [])
+      .sort();
   }
 
   #signal(keep) {

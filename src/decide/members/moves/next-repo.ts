@@ -72,7 +72,8 @@ function stepTowards(cluster: Cluster, known: Member | undefined, context: MoveC
   }
   const move = offered(known, wanted, context);
   const evidence = context.evidence?.get(known.name);
-  const isDue = evidence?.canReadTarget && known.move?.sequence === move.sequence && (movedFrom?.isConfirmed ?? !movedFrom);
+  const isDue =
+    evidence?.canReadTarget && known.move?.sequence === move.sequence && (movedFrom?.isConfirmed ?? !movedFrom);
   if (!isDue || (wanted === GATEWAY_REPO && !agentKeys)) return { ...stays, move };
   const isReady =
     context.isFresh(known.name) &&
@@ -111,7 +112,10 @@ function switched(known: Member, to: string | undefined, context: MoveContext, i
   return { stateRepo: to, movedFrom };
 }
 
-function nextFormerRepo({ name, movedFrom }: Member, { ledger, reports, evidence }: MoveContext): FormerRepo | undefined {
+function nextFormerRepo(
+  { name, movedFrom }: Member,
+  { ledger, reports, evidence }: MoveContext,
+): FormerRepo | undefined {
   if (!movedFrom) return undefined;
   const { repo, sequence, since, isConfirmed } = movedFrom;
   if (isConfirmed) return evidence?.get(name)?.areOldRefsGone ? undefined : movedFrom;
