@@ -53,11 +53,7 @@ export class AgentPool<Own extends Site = Site> {
 
   /** Starts all agents at once. */
   start(remoteOf: (site: Own) => AgentOptions['remote'], hubKey: PublicKey, intervalMs: number): void {
-    const write = (line: string) => {
-      const { msg, err } = JSON.parse(line);
-      this.warnings.push(err ? `${msg}: ${err.message}` : msg);
-    };
-    const logger = pino({ level: 'warn' }, { write });
+    const logger = pino({ level: 'warn' }, { write: (line) => void this.warnings.push(JSON.parse(line).msg) });
     const common = { clock, logger, intervalMs, namespace: 'gitmada-system', lease: LEASE };
     this.#running = this.members.map((member) => {
       const { name, key, cluster, stop } = member;

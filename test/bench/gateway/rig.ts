@@ -74,7 +74,7 @@ async function buildRig(host: GitBackend, plan: Plan, cleanups: (() => unknown)[
   const options = {
     flags: ['--gateway', `127.0.0.1:${gatewayPort}`, ...tls, ...webhookFlags(webhookPort)],
     nodeFlags: ['--import', PROBE],
-    variables: { PROBE_FILE: probeFile, PROBE_KEY: CHANGED_KEY },
+    variables: { PROBE_FILE: probeFile, PROBE_KEY: CHANGED_KEY, NODE_EXTRA_CA_CERTS: caFile },
   };
   const newHub = async () => stopLater(await startHub(traffic.url, host.token, hubKey.privateText, dir, options));
   let hub: Daemon = await newHub();

@@ -2,11 +2,13 @@
 import assert from 'node:assert/strict';
 import { stat } from 'node:fs/promises';
 import { setTimeout as delay } from 'node:timers/promises';
+import { RESTART_BYTES } from '../../../src/gateway/repository/next-state.js';
 import { gitEnvironment } from '../../../src/git/transport/local.js';
 import { run } from '../../../src/sandbox/process.js';
+import { HISTORY_LIMIT } from '../../../src/state/commits.js';
 import { LEDGER_REF, STATE_REF } from '../../../src/state/refs.js';
 import { percentile } from '../../support/figures.js';
-import { looseBytes } from '../agents/hosts.js';
+import { looseBytes, sizeOf } from '../agents/hosts.js';
 import type { Span } from '../agents/traffic.js';
 import type { Rig } from './rig.js';
 import { CHANGED_KEY, FAILOVERS, REPLICAS, RESOURCES, changeFile, imageIn } from './source.js';
@@ -51,6 +53,14 @@ export async function checkHost(rig: Rig) {
   assert.deepEqual(refs, [LEDGER_REF, STATE_REF, 'refs/heads/main']);
   assert.equal(rig.traffic.count('refused', [0, Infinity]), 0, 'Pushes that the host refused with 429');
   return { refs: refs.length, busiestMinute: rig.traffic.busiestMinute('push', [0, Infinity]) };
+}
+
+/** The repository's size, and how near the state branch is to each of the limits at which it drops its history. */
+export async function growthOf(rig: Rig) {
+  const trailer = async (key: string) =>
+    Number(await gitOn(rig, ['log', '-1', `--format=%(trailers:key=${key},valueonly)`, STATE_REF]));
+  const filled = [(await trailer('Gitmada-Bytes')) / RESTART_BYTES, (await trailer('Gitmada-Depth')) / HISTORY_LIMIT];
+  return { ...(await sizeOf(rig.host, rig.dir)), filled };
 }
 
 export async function firstSync(rig: Rig) {

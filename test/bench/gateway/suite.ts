@@ -3,13 +3,13 @@
 import { mkdtemp } from 'node:fs/promises';
 import { loadavg } from 'node:os';
 import { join } from 'node:path';
-import { HOSTS, sizeOf } from '../agents/hosts.js';
+import { HOSTS } from '../agents/hosts.js';
 import { upTo } from '../fleet/source.js';
 import { type Row, type Series, type Setting, table } from '../results.js';
 import { type Rig, withRig } from './rig.js';
 import { FOLLOWED_SITES } from './sites.js';
 import { PUSHES_PER_MINUTE } from './source.js';
-import { change, checkClusters, checkHost, failover, firstSync, idle, restart } from './steps.js';
+import { change, checkClusters, checkHost, failover, firstSync, growthOf, idle, restart } from './steps.js';
 
 const CLUSTERS = 1000;
 const MB = 1e6;
@@ -48,13 +48,15 @@ async function changes(rig: Rig, runs: number) {
 async function realAgents(rig: Rig, runs: number): Promise<Row[]> {
   const first = await told(rig, 'first sync', firstSync(rig));
   const quiet = await told(rig, 'idle', idle(rig, IDLE_MS));
-  const before = await sizeOf(rig.host, rig.dir);
+  const before = await growthOf(rig);
   const each = await changes(rig, runs);
-  const after = await sizeOf(rig.host, rig.dir);
+  const after = await growthOf(rig);
   const reconnected = await told(rig, 'restart', restart(rig));
   await checkClusters(rig, runs);
   const moved = await told(rig, 'failover', failover(rig));
   const { refs, busiestMinute } = await checkHost(rig);
+  const packedPerChange = (after.packed - before.packed) / runs;
+  const changesPerRestart = runs / Math.max(...after.filled.map((share, at) => share - before.filled[at]));
   return [
     row('the hub starts, until wait sees all healthy', first.seconds, 's'),
     row('git push, until the host has it', each('gitPush'), 's'),
@@ -77,7 +79,9 @@ async function realAgents(rig: Rig, runs: number): Promise<Row[]> {
     row('idle growth before gc', quiet.loose / MB, 'MB/day'),
     row('idle growth after gc', quiet.packed / MB, 'MB/day'),
     row('growth per change before gc', (after.loose - before.loose) / runs / MB, 'MB'),
-    row('growth per change after gc', (after.packed - before.packed) / runs / MB, 'MB'),
+    row('growth per change after gc', packedPerChange / MB, 'MB'),
+    row('changes until the state branch drops its history', Math.floor(changesPerRestart), ''),
+    row('that history after gc', (changesPerRestart * packedPerChange) / MB, 'MB'),
   ];
 }
 
