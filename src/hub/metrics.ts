@@ -34,6 +34,11 @@ export class HubMonitor implements HealthState {
       () => (this.#last?.at ?? 0) / 1000,
     );
     metrics.gauge('hub_active', '0 while the hub is a standby, and otherwise 1.', () => Number(hub.isActive));
+    metrics.gauge(
+      'hub_gateway_unreachable',
+      '1 while the active hub cannot reach itself at `Fleet.spec.gateway` and so may not fail a cluster over, otherwise 0.',
+      () => Number(this.#last?.diagnostics.some(({ code }) => code === 'GatewayUnreachable') ?? false),
+    );
     metrics.gauges(
       'hub_diagnostics',
       'Problems that the last step found, by severity: error or warning.',

@@ -4,29 +4,28 @@ import { once } from 'node:events';
 import { type Socket, connect, createServer } from 'node:net';
 import type { ListenAddress } from '../../runtime/http-server.js';
 import type { Logger } from '../../runtime/logger.js';
+import { GATEWAY_LIMITS } from '../http/limits.js';
 import type { HubAddress } from './holder.js';
 
 const CONNECT_TIMEOUT_MS = 3000;
-/** A client that takes none of what is waiting for it is cut off, because the active hub's close is queued behind that. */
-const STALLED_MS = 30_000;
 
 export interface ForwarderOptions extends ListenAddress {
   readonly active: HubAddress;
-  readonly maxConnections: number;
   /** Called when the active hub does not accept a connection. */
   readonly onUnreachable: () => void;
   readonly logger: Logger;
 }
 
 export async function startForwarder(options: ForwarderOptions): Promise<{ close(): Promise<void> }> {
-  const { host, port, maxConnections, logger } = options;
+  const { host, port, logger } = options;
+  const { connections } = GATEWAY_LIMITS;
   const clients = new Set<Socket>();
   const server = createServer({ noDelay: true }, (client) => {
     clients.add(client.on('close', () => clients.delete(client)));
     forward(client, options);
   });
-  server.maxConnections = maxConnections;
-  await once(server.listen({ host, port, backlog: maxConnections }), 'listening').catch((cause: Error) => {
+  server.maxConnections = connections;
+  await once(server.listen({ host, port, backlog: connections }), 'listening').catch((cause: Error) => {
     throw new Error(`Cannot listen on ${host}:${port}: ${cause.message}`, { cause });
   });
   server.on('error', (err) => logger.error({ err }, 'The standby could not accept a connection'));
@@ -47,7 +46,8 @@ function forward(client: Socket, { active, onUnreachable }: ForwarderOptions): v
   upstream.on('close', () => client.destroySoon());
   client.on('error', () => undefined);
   client.on('close', () => upstream.destroy());
-  client.setTimeout(STALLED_MS).on('timeout', () => client.writableLength > 0 && client.destroy());
+  // A client that takes none of what waits for it is cut off, because the active hub's close is queued behind that.
+  client.setTimeout(GATEWAY_LIMITS.downloadStallMs).on('timeout', () => client.writableLength > 0 && client.destroy());
   client.pipe(upstream).pipe(client);
 }
 

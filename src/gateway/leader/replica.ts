@@ -4,7 +4,6 @@ import { LeaseObject } from '../../kube/lease-object.js';
 import type { Clock } from '../../runtime/clock.js';
 import type { ListenAddress } from '../../runtime/http-server.js';
 import type { Logger } from '../../runtime/logger.js';
-import { GATEWAY_LIMITS } from '../http/limits.js';
 import { Election, type Role } from './election.js';
 import { isListening, startForwarder } from './forwarder.js';
 import type { HubAddress } from './holder.js';
@@ -76,7 +75,6 @@ export class Replica {
       this.#current = await startForwarder({
         ...listen,
         active: role.active,
-        maxConnections: GATEWAY_LIMITS.connections,
         onUnreachable: () => this.#election?.recheck(),
         logger,
       });

@@ -19,7 +19,7 @@ async function standbyFor(onConnection: (socket: Socket) => void) {
   const [ports] = await Promise.all([reservePorts(), once(server, 'listening')]);
   const active = { host, gatewayPort: (server.address() as AddressInfo).port };
   const [port, onUnreachable] = [ports.apiServer, vi.fn()];
-  const forwarder = await startForwarder({ host, port, active, maxConnections: 8, onUnreachable, logger });
+  const forwarder = await startForwarder({ host, port, active, onUnreachable, logger });
   onTestFinished(() => forwarder.close().then(() => void (server.close(), ports.release())));
   return { server, active, forwarder, onUnreachable, dial: () => connect(port, host).on('error', () => {}) };
 }

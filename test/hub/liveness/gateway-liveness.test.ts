@@ -230,6 +230,16 @@ describe('the way in', () => {
     expect((await fleet.run(45)).everSilent).toBe('a');
   });
 
+  test('that the hub cannot try itself may be down too, and agents may then take a minute', async () => {
+    const fleet = new Fleet('ab');
+    fleet.isProbeAnswered = () => false;
+    await fleet.run(10);
+    fleet.canConnect = () => false;
+    await fleet.run(120);
+    fleet.canConnect = (name) => name === 'b';
+    expect([(await fleet.run(60)).everSilent, (await fleet.run(40)).everSilent]).toEqual(['', 'a']);
+  });
+
   test('may be half down', async () => {
     const fleet = await new Fleet('ab').run(10);
     let probes = 0;
