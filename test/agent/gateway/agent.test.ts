@@ -12,6 +12,7 @@ const fail =
   (error = unreachable()) =>
   () =>
     Promise.reject(error);
+const slowly = (send) => clock.sleep(500).then(send);
 const count = (names: string[], name: string) => names.filter((each) => each === name).length;
 const imageIn = (cluster) => cluster.get(WEB).spec.template.spec.containers[0].image;
 
@@ -58,15 +59,17 @@ describe('a waiting agent', () => {
     const rig = await settledGateway(300);
     rig.agent.stop();
     const { status } = rig.tips();
+    rig.faults.fetch = slowly;
     rig.start('next');
-    await pass(3);
+    await pass(5);
     expect(rig.tips().status).toBe(status);
     expect(rig.heartbeats.at(-1)).toMatchObject({ from: 'next', hasCurrentReport: true });
   });
 
   it('keeps a shorter period at once', async () => {
     const rig = await settledGateway(300);
-    const since = clock.elapsed() + 100;
+    const since = clock.elapsed() + 600;
+    rig.faults.fetch = slowly;
     rig.release([web()], { heartbeatSeconds: 2 });
     rig.faults.push = (_, signal) => hang(signal);
     await pass(20);
