@@ -6,6 +6,7 @@ import { join } from 'node:path';
 import { pino } from 'pino';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import { dryRun } from '../../../src/agent/dry-run/dry-run.js';
+import { pushStallMs } from '../../../src/agent/gateway/client/remote.js';
 import { PossibleGatewayError } from '../../../src/agent/gateway/errors.js';
 import { openAgentRemote } from '../../../src/agent/gateway/open.js';
 import { retryDelayMs } from '../../../src/agent/gateway/timing.js';
@@ -13,6 +14,7 @@ import { reportCapabilities } from '../../../src/agent/report/first-report.js';
 import { openRepo } from '../../../src/cli/commands/agent.js';
 import { generateSigningKey } from '../../../src/crypto/ssh-keys.js';
 import { GitMetrics } from '../../../src/fleet/git-metrics.js';
+import { GATEWAY_LIMITS } from '../../../src/gateway/http/limits.js';
 import { openRemote } from '../../../src/git/open.js';
 import { systemClock } from '../../../src/runtime/clock.js';
 import { Watchdog } from '../../../src/runtime/health.js';
@@ -91,6 +93,18 @@ describe('signing in', () => {
     expect(retryDelayMs(1, error, 8000, { random: () => 0 })).toBe(1000);
   });
 
+  it('is repeated with the new key if the old one is removed while a poll is held', async (test) => {
+    const gateway = await servedGateway(test);
+    let { key } = gateway;
+    const remote = gateway.open(gateway.url, { signing: () => key });
+    const known = { work: (await list(remote)).get(workRef('a')) };
+    const poll = remote.gateway.poll({ ...HEARTBEAT, known, holdMs: 25_000 }, signal);
+    await vi.waitUntil(() => gateway.heartbeats.length === 1, 20_000);
+    gateway.listKeys((key = newKey()));
+    gateway.release('second');
+    expect((await poll).work).toBe(gateway.repository.refs.get(workRef('a')));
+  });
+
   it('falls back to the last key that worked, so that the agent can fetch the revert of a wrong one', async (test) => {
     const gateway = await servedGateway(test);
     let { key } = gateway;
@@ -119,6 +133,12 @@ it.for<[number, object, string, RegExp]>([
   const page = { 'content-type': 'text/html', ...headers };
   await listen((_, response) => response.writeHead(status, page).end('<title>Oops</title>'), gateway.port);
   await expect(list(remote)).rejects.toMatchObject({ reason, message: expect.stringMatching(message) });
+});
+
+it('a push waits for as long as the gateway lets its body take', () => {
+  const { pushBytes, slowestBytesPerSecond, pushWaitMs } = GATEWAY_LIMITS;
+  for (const bytes of [0, pushBytes])
+    expect(pushStallMs(bytes)).toBeGreaterThan((bytes / slowestBytesPerSecond) * 1000 + pushWaitMs);
 });
 
 describe('through a gateway', () => {

@@ -65,7 +65,8 @@ export class GatewayConnection {
     for (let attempt = 0; attempt <= SIGN_IN_ATTEMPTS; attempt++) {
       const session = this.#session ?? (this.#session = await this.#signIn(signal));
       const response = await this.#exchange(call, authorize(session), signal);
-      if (!isChallenge(response)) return response;
+      // The session's key may have been removed while a poll was held, and the agent may have a new one.
+      if (!isChallenge(response) && reasonOf(response) !== 'KeyRefused') return response;
       if (this.#session === session) this.#session = undefined;
     }
     throw notRecognized();

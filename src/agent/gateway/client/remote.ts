@@ -12,6 +12,9 @@ import { refsOf } from '../tips.js';
 import { type GatewayAccess, type GatewayCall, GatewayConnection, SHORT_STALL_MS } from './connection.js';
 import { contentTypeOf, refusalOf } from './refusals.js';
 
+/** The gateway gives up on a slower upload. */
+const SLOWEST_BYTES_PER_SECOND = 2048;
+
 /** A gateway over HTTP. No request is sent until the first call. */
 export function openGateway(access: GatewayAccess): Remote {
   const { url, cluster } = access;
@@ -52,6 +55,14 @@ async function sendPoll(
   return tips;
 }
 
+/**
+ * The gateway holds a Job's claim until that is on the git host. And the kernel or a proxy may take a whole body at once,
+ * so the connection looks idle while a slow link carries it.
+ */
+export function pushStallMs(bytes: number): number {
+  return DEFAULT_STALL_TIMEOUT_MS + Math.floor(bytes / SLOWEST_BYTES_PER_SECOND) * 1000;
+}
+
 function gitTransport(connection: GatewayConnection): GitTransport {
   const send = async (call: GatewayCall, expectedType: string, signal?: AbortSignal): Promise<Buffer> => {
     const { method, endpoint, body } = call;
@@ -67,8 +78,7 @@ function gitTransport(connection: GatewayConnection): GitTransport {
   return {
     request(service, body, signal) {
       const headers = { 'content-type': `application/x-${service}-request` };
-      // The gateway holds the push of a Job's claim until that is on the git host.
-      const stallTimeoutMs = service === 'git-receive-pack' ? DEFAULT_STALL_TIMEOUT_MS : SHORT_STALL_MS;
+      const stallTimeoutMs = service === 'git-receive-pack' ? pushStallMs(body.length) : SHORT_STALL_MS;
       const call = { method: 'POST', endpoint: service, headers, body, stallTimeoutMs } as const;
       return send(call, `application/x-${service}-result`, signal);
     },
