@@ -1,3 +1,6 @@
+import { AcceptedStamp } from '../../agent/acceptance.js';
+import { FallbackRecords } from '../../agent/fallback/fallback-records.js';
+import type { RepoRecord } from '../../agent/move/repo-record.js';
 import { messageOf } from '../../api/diagnostics.js';
 import { connect } from '../../kube/client.js';
 import { systemClock } from '../../runtime/clock.js';
@@ -23,7 +26,7 @@ export async function diagnose(flags: DoctorFlags): Promise<Finding[]> {
     signing: signing && (() => signing),
     committer: { name: flags.committerName, email: flags.committerEmail },
   };
-  const inspection = await Inspection.of(flags, commitKeys.signing);
+  const inspection = await Inspection.of(flags, commitKeys.signing, await repoRecordOf(flags));
   const clocks = checkCommitClocks(inspection, startedAt, systemClock.now());
   const store = signingStore(commitKeys);
   const findings = [...inspection.findings];
@@ -41,6 +44,21 @@ export async function diagnose(flags: DoctorFlags): Promise<Finding[]> {
     ...checkBudget(inspection),
   );
   return [...findings, ...(flags.cluster === undefined ? [] : await checkCluster(inspection)), ...clocks];
+}
+
+/** Undefined if the cluster cannot be read, which `checkCluster` reports. */
+async function repoRecordOf(flags: DoctorFlags): Promise<RepoRecord | undefined> {
+  if (flags.cluster === undefined) return undefined;
+  let kube;
+  try {
+    kube = connect({ kubeconfig: flags.kubeconfig, context: flags.context, clock: systemClock });
+    const records = await FallbackRecords.open(kube, { namespace: flags.systemNamespace, clock: systemClock });
+    return (await AcceptedStamp.load(records)).repo;
+  } catch {
+    return undefined;
+  } finally {
+    kube?.close();
+  }
 }
 
 async function checkCluster({ flags, work }: Inspection): Promise<Finding[]> {

@@ -1,4 +1,5 @@
 import { openAgentRemote } from '../../agent/gateway/open.js';
+import type { RepoRecord } from '../../agent/move/repo-record.js';
 import { formatDiagnostic, hasErrors } from '../../api/diagnostics.js';
 import type { Ledger } from '../../api/ledger/ledger.js';
 import { GATEWAY_REPO, stateRepoOf } from '../../api/protocol/cluster-access.js';
@@ -18,6 +19,7 @@ import { StateError } from '../../state/format.js';
 import { HEARTBEAT_REFS, LEDGER_REF, heartbeatRef, statusRef, workRef } from '../../state/refs.js';
 import type { CommitKeys } from '../../state/trust.js';
 import { type WorkSnapshot, readWorkCommit } from '../../state/work-branch.js';
+import { type MoveWait, moveWaits } from '../../status/features/moves.js';
 import { type Finding, failure, ok, warning } from './finding.js';
 import { gitFailure } from './git-access.js';
 
@@ -63,6 +65,7 @@ export class Inspection {
   source?: Source;
   ledger?: Ledger;
   stateBranch?: StateBranch;
+  moves: readonly MoveWait[] = [];
   work?: WorkSnapshot;
   /** For an agent: its state repository, if that is a gateway. */
   gateway?: Remote;
@@ -72,7 +75,8 @@ export class Inspection {
     private readonly remotes: Remotes,
   ) {}
 
-  static async of(flags: DoctorFlags, signing: CommitKeys['signing']): Promise<Inspection> {
+  /** `record` is where the cluster says that its agent last found its work branch. */
+  static async of(flags: DoctorFlags, signing: CommitKeys['signing'], record?: RepoRecord): Promise<Inspection> {
     const { cluster } = flags;
     const remotes =
       cluster === undefined
@@ -81,7 +85,10 @@ export class Inspection {
             openAgentRemote(url, { ...options, cluster, signing }),
           );
     const inspection = new Inspection(flags, remotes);
-    await inspection.#attempt(remotes.main, () => inspection.#read());
+    // An agent follows a move by itself, and keeps its old `--repo`.
+    const hasMoved = record?.flag === remotes.main.url && record.url !== record.flag;
+    if (hasMoved) await inspection.#readMoved(record.url);
+    else await inspection.#attempt(remotes.main, () => inspection.#read());
     return inspection;
   }
 
@@ -126,12 +133,23 @@ export class Inspection {
     for (const stateRepo of this.#openStateRepos()) await this.#attempt(stateRepo, () => this.#readState(stateRepo));
   }
 
+  async #readMoved(url: string): Promise<void> {
+    const stateRepo = this.#open(url, true);
+    if (stateRepo) await this.#attempt(stateRepo, () => this.#readState(stateRepo));
+  }
+
+  /** A cluster that is moving is served by its old repository until the hub switches it. */
+  #stateRepoOf(cluster: Cluster, { fleet }: Source): string | undefined {
+    const member = this.ledger?.members.get(cluster.name);
+    return member?.move ? member.stateRepo : stateRepoOf(cluster, fleet);
+  }
+
   /** `--repo`, unless the source says where this agent's branches are. If that is the gateway, then the gateway. */
   #firstRepos(): Remote[] {
     const { source, cluster } = this;
     if (!source || !cluster) return [this.main];
-    const { gateway } = source.fleet;
-    return gateway && stateRepoOf(cluster, source.fleet) === GATEWAY_REPO ? [this.remotes.open(gateway)] : [];
+    const gateway = source.fleet.gateway ?? this.ledger?.members.get(cluster.name)?.gatewayUrl;
+    return gateway && this.#stateRepoOf(cluster, source) === GATEWAY_REPO ? [this.remotes.open(gateway)] : [];
   }
 
   /** Fills `clustersByRepo`, and returns the state repositories that this hub or agent uses. */
@@ -142,7 +160,7 @@ export class Inspection {
     if (!source) return ours;
     const reported = new Set<string | undefined>();
     for (const each of source.clusters) {
-      const url = stateRepoOf(each, source.fleet);
+      const url = this.#stateRepoOf(each, source);
       if (url === GATEWAY_REPO) continue;
       const isOurs = cluster === undefined || cluster === each.name;
       const stateRepo = url === undefined ? main : this.#open(url, isOurs && !reported.has(url));
@@ -177,6 +195,7 @@ export class Inspection {
     const { refs, ledger, ledgerError } = state;
     this.ledger = ledger;
     this.stateBranch = reader.stateBranch;
+    if (ledger) this.moves = moveWaits(ledger, state.reports);
     if (ledgerError) {
       const fix =
         ledgerError.reason === 'NewerFormat'

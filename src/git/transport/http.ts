@@ -189,6 +189,8 @@ function explainStatus({ status, headers, base, moved, authenticated }: GitRespo
   if (isThrottled(status, headers))
     return ['Unreachable', 'The server is rate-limiting requests, so gitmada pauses before the next one.'];
   if (status === 407) return ['Unreachable', 'Check the user and password in HTTP_PROXY.'];
+  if (status === 401 && /^Gitmada /i.test(headers['www-authenticate'] ?? ''))
+    return ['InvalidUrl', "Give the URL of the source's repository."];
   if ([401, 403, 404].includes(status) && moved && !authenticated) {
     const hint = `The repository moved to ${base.url}, and credentials do not follow it there. Use that URL.`;
     return [status === 404 ? 'NotFound' : 'Unauthorized', hint];

@@ -7,6 +7,7 @@ import { diagnose } from '../../../src/admin/doctor/diagnose.js';
 import { checkAddress, checkTls } from '../../../src/admin/doctor/gateway/address.js';
 import { checkSignOfLife } from '../../../src/admin/doctor/gateway/hub.js';
 import { checkLongPoll } from '../../../src/admin/doctor/gateway/site.js';
+import { Inspection } from '../../../src/admin/doctor/inspection.js';
 import { formatFindings } from '../../../src/cli/commands/doctor.js';
 import { generateSigningKey, parseSigningKey } from '../../../src/crypto/ssh-keys.js';
 import { GatewayServer } from '../../../src/gateway/http/server.js';
@@ -35,7 +36,7 @@ const site = (name, annotations = {}) =>
   });
 
 /** A real hub and its server. The Fleet names that server. */
-async function served(clusters, spec = {}) {
+async function served(clusters, spec = {}, before = undefined) {
   const rig = await HubRig.create({ time: Date.now() });
   const hub = rig.hub({ keys: hubKey.keys, gateway: {} });
   const address = { host: '127.0.0.1', port: 0, instance: 'one' };
@@ -47,6 +48,7 @@ async function served(clusters, spec = {}) {
   });
   onTestFinished(() => server.close());
   const fleet = { apiVersion: 'gitmada.io/v1alpha1', kind: 'Fleet', metadata: { name: 'fleet' } };
+  await before?.(rig, hub);
   await rig.commit([
     { ...fleet, spec: { gateway: server.url, ...spec } },
     ...clusters,
@@ -83,6 +85,27 @@ describe("from the hub's end", () => {
     expect(said).not.toContain('keys.agents');
   });
 
+  it('names a cluster that has still to move, and checks its agent where it is', async () => {
+    const { rig } = await served([cluster('a')], {}, async (rig, hub) => {
+      await rig.commit([cluster('a'), policy('all'), configMap('app')]);
+      await hub.step();
+      await rig.report('a');
+      await hub.step();
+    });
+    expect(await doctor(rig.path, { signingKey: hubKey.file })).toMatch(
+      /warning +gateway.clusters +a: The move to the gateway needs a key[^]*0 failures/,
+    );
+    const said = await doctor(rig.path, { cluster: 'a', signingKey: siteKey.file, hubKeys: hubKey.list });
+    expect(said).toMatch(/ok +work/);
+    expect(said).not.toContain('gateway.');
+  });
+
+  it("says that the gateway's URL is not the source's", async () => {
+    const said = await doctor((await served([])).url, {});
+    expect(said).toMatch(/FAILURE +git.read.*Give the URL of the source's repository/);
+    expect(said).not.toMatch(/token|credential/);
+  });
+
   it.each([
     [{ gateway: 'id', time: -60_000, watchedAt: -60_000 }, 'ok', /60s ago/],
     [{ gateway: 'id', time: -600_000, watchedAt: -600_000 }, 'failure', /10m ago. Status in git is stale/],
@@ -115,6 +138,14 @@ describe("from a site's end", () => {
       expect(await doctor(repo, { ...flags, signingKey: hubKey.file })).toMatch(
         /FAILURE +gateway.sign-in.*refused the key/,
       );
+  });
+
+  it('follows an agent that has moved, and leaves its old --repo alone', async () => {
+    const { url } = await served([site('a')]);
+    const repo = join(FOLDER, 'deleted.git');
+    const { findings, work } = await Inspection.of({ ...flags, repo }, siteKey.keys.signing, { flag: repo, url });
+    expect(work.works.size).toBe(1);
+    expect(formatFindings(findings)).toMatch(/needs --repo http:[^]*0 failures, 1 warning/);
   });
 
   it('tells a poll that is cut from one that keeps ending early', async () => {

@@ -10,7 +10,7 @@ import { checkSite } from './site.js';
 
 /** Every check of the gateway, from the hub's end or a site's. There are none in a fleet without one. */
 export async function checkGateway(inspection: Inspection, keys: CommitKeys): Promise<Finding[]> {
-  const { flags, source, ledger, stateBranch, gateway, work, main, clustersByRepo } = inspection;
+  const { flags, source, moves, stateBranch, gateway, work, main, clustersByRepo } = inspection;
   const { cluster } = flags;
   const url = cluster === undefined ? source?.fleet.gateway : gateway?.url;
   if (url === undefined) return [];
@@ -23,7 +23,7 @@ export async function checkGateway(inspection: Inspection, keys: CommitKeys): Pr
     ...findings,
     checkSignOfLife(stateBranch, now),
     checkGatewayBudget(source, main.url, clustersByRepo.get(main.url)?.length ?? 0),
-    ...checkClusters(source, ledger),
+    ...checkClusters(source, moves),
     await checkLease(flags),
   ];
 }

@@ -1,6 +1,5 @@
 // The checks on a fleet's gateway that need only the source, the ledger and `gitmada/state`.
 import { ANNOTATIONS } from '../../../api/kubernetes/well-known.js';
-import type { Ledger } from '../../../api/ledger/ledger.js';
 import {
   GATEWAY_REPO,
   agentKeysOf,
@@ -11,6 +10,7 @@ import type { Source } from '../../../api/source/source.js';
 import { formatAge } from '../../../base/duration.js';
 import { plural } from '../../../base/words.js';
 import type { StateBranch } from '../../../fleet/state-branch-reader.js';
+import type { MoveWait } from '../../../status/features/moves.js';
 import { type Finding, failure, listNames, ok, warning } from '../finding.js';
 
 const STALE_MS = 180_000;
@@ -51,22 +51,19 @@ export function checkGatewayBudget({ fleet }: Source, repo: string, othersInRepo
   return warning(check, `${message} ${others}`, 'Move them to the gateway, or to a separate state repository.');
 }
 
-export function checkClusters({ clusters, fleet }: Source, ledger: Ledger | undefined): Finding[] {
+export function checkClusters({ clusters, fleet }: Source, moves: readonly MoveWait[]): Finding[] {
   const check = 'gateway.clusters';
   const ours = clusters.filter((cluster) => stateRepoOf(cluster, fleet) === GATEWAY_REPO);
-  const keyless = ours.filter((cluster) => !agentKeysOf(cluster)).map(({ name }) => name);
-  const moving = ours.flatMap(({ name }) => {
-    const member = ledger?.members.get(name);
-    return member && member.stateRepo !== GATEWAY_REPO && !keyless.includes(name) ? name : [];
-  });
+  const moving = new Set(moves.flatMap((move) => move.clusters));
+  const keyless = ours.filter((cluster) => !agentKeysOf(cluster) && !moving.has(cluster.name)).map(({ name }) => name);
   const findings: Finding[] = [];
   if (keyless.length > 0) {
     const message = `These Clusters list no key, so their agents cannot sign in: ${listNames(keyless)}.`;
     findings.push(failure(check, message, 'Run "gitmada join NAME" for each, and the install script that it writes.'));
   }
-  if (moving.length > 0) {
-    const message = `These clusters have still to move to the gateway: ${listNames(moving)}.`;
-    findings.push(warning(check, message, 'Run "gitmada status" to see what each waits for.'));
+  for (const { clusters, message, needsAction } of moves) {
+    const fix = needsAction ? 'Do what that says. The move then goes on by itself.' : 'Run "gitmada wait --for moved".';
+    findings.push(warning(check, `${listNames(clusters)}: ${message}.`, fix));
   }
   if (findings.length > 0) return findings;
   const others = clusters.length - ours.length;
