@@ -111,6 +111,12 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: No agent reaches the gateway. Check DNS, the Ingress and the certificate with gitmada doctor.
+      - alert: GitmadaHubCannotReachGateway
+        expr: max by (job) (gitmada_hub_gateway_unreachable) == 1
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: The hub cannot call its own URL, so a dead cluster may not fail over. Run gitmada doctor in its pod.
       - alert: GitmadaTwoActiveHubs
         expr: sum by (job) (gitmada_hub_active and on (job, instance) gitmada_gateway_sessions) > 1
         for: 5m

@@ -63,6 +63,7 @@ const CASES = {
     { [REPORTING]: ZERO, [STATE_PUSH]: NOW },
     { [REPORTING]: ONE },
   ],
+  GitmadaHubCannotReachGateway: flips('gitmada_hub_gateway_unreachable'),
   GitmadaTwoActiveHubs: [
     { ...hub('a', ONE), ...hub('b', ONE) },
     { ...hub('a', ONE), ...hub('b', ZERO) },

@@ -1,3 +1,4 @@
+import { GATEWAY_REPO } from '../../../api/protocol/cluster-access.js';
 import { networkFrom } from '../../../fleet/credentials/resolver.js';
 import { systemClock } from '../../../runtime/clock.js';
 import type { CommitKeys } from '../../../state/trust.js';
@@ -10,7 +11,7 @@ import { checkSite } from './site.js';
 
 /** Every check of the gateway, from the hub's end or a site's. There are none in a fleet without one. */
 export async function checkGateway(inspection: Inspection, keys: CommitKeys): Promise<Finding[]> {
-  const { flags, source, moves, stateBranch, gateway, work, main, clustersByRepo } = inspection;
+  const { flags, source, ledger, moves, stateBranch, gateway, work, main, clustersByRepo } = inspection;
   const { cluster } = flags;
   const url = cluster === undefined ? source?.fleet.gateway : gateway?.url;
   if (url === undefined) return [];
@@ -19,9 +20,13 @@ export async function checkGateway(inspection: Inspection, keys: CommitKeys): Pr
   if (cluster !== undefined && gateway && work)
     findings.push(...(await checkSite({ remote: gateway, cluster, keys, work })));
   if (cluster !== undefined || !source || !stateBranch) return findings;
+  // The branch is created for the first cluster that the gateway serves.
+  const isInUse =
+    stateBranch.commit !== undefined ||
+    [...(ledger?.members.values() ?? [])].some(({ stateRepo }) => stateRepo === GATEWAY_REPO);
   return [
     ...findings,
-    checkSignOfLife(stateBranch, now),
+    ...(isInUse ? [checkSignOfLife(stateBranch, now)] : []),
     checkGatewayBudget(source, main.url, clustersByRepo.get(main.url)?.length ?? 0),
     ...checkClusters(source, moves),
     await checkLease(flags),
