@@ -73,7 +73,8 @@ export class GatewayPublisher {
   #waiting?: { readonly since: number; readonly pushClass: PushClass };
   #behindSince?: number;
   #signOfLifeAt = -Infinity;
-  #wasLastTrial = false;
+  /** Trials of suspect reports take turns with the other pushes. */
+  #isOthersTurn = false;
 
   constructor(
     private readonly reader: FleetReader,
@@ -153,7 +154,7 @@ export class GatewayPublisher {
     const { pushClass } = push;
     this.#noteCaughtUp();
     this.#waiting = { since: this.#waiting?.since ?? clock.elapsed(), pushClass };
-    const givesWay = pushClass !== 'Urgent' && this.#nextFlush()?.batch.isTrial && !this.#wasLastTrial;
+    const givesWay = pushClass !== 'Urgent' && this.#nextFlush()?.batch.isTrial && !this.#isOthersTurn;
     if (!isOnce && (givesWay || this.#msUntilDecision(pushClass) > 0)) {
       // Reports would take the push that the decision is waiting for.
       if (givesWay || this.#decisionRetries.msLeft > 0) await this.#flushIfDue(state, signal, pushClass);
@@ -229,7 +230,7 @@ export class GatewayPublisher {
     const { repository, budget, clock } = this.options;
     if (!repository?.isActive || budget.pushesPerMinute === undefined) return undefined;
     const [trial, usual] = [repository.trial(), repository.batch()];
-    const batch = trial.commits.size > 0 && (!this.#wasLastTrial || usual.commits.size === 0) ? trial : usual;
+    const batch = trial.commits.size > 0 && (!this.#isOthersTurn || usual.commits.size === 0) ? trial : usual;
     const pushClass = trial.isAwaited || usual.isAwaited ? 'Decision' : 'Report';
     // A push that got no answer can land for as long as the branch stays where it is, so the next one follows soon.
     const isNeeded = batch.commits.size > 0 || repository.needsEmptyPush || this.#retries.last !== undefined;
@@ -251,13 +252,15 @@ export class GatewayPublisher {
 
   async #push(push: StatePush): Promise<Oid | undefined> {
     if (this.options.repository?.isActive === false) throw new PushDeferred('This hub is no longer the active one.');
-    this.#wasLastTrial = push.batch.isTrial;
+    this.#isOthersTurn = push.batch.isTrial;
     try {
       const ledgerCommit = await this.#pusher.push(push);
       this.#retries.reset();
       this.#signOfLifeAt = this.options.clock.elapsed();
       return ledgerCommit;
     } catch (error) {
+      // The other clusters go next, or one that swaps a refused report for a good one and back could starve them.
+      if (error instanceof PushRefused) this.#isOthersTurn = true;
       if (error instanceof Error) this.#retriesFor(error, push)?.fail(error);
       throw error;
     }

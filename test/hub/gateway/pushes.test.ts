@@ -175,6 +175,23 @@ describe("a host that refuses one cluster's report", () => {
     expect((await report(gateway, 'a').answer).reason).toMatch(/refused this cluster's report/);
   });
 
+  it("takes another cluster's claim, although the first swaps its report in time for each trial", async () => {
+    const { rig, hub, gateway } = await GatewayRig.running();
+    const refuses = refusing('ghp_secret', 'declined: clusters/a/status/works/07.json');
+    let isPoisoned = true;
+    rig.hook = (objects) => {
+      const reason = refuses(objects);
+      isPoisoned = reason === undefined;
+      return reason;
+    };
+    const sent = report(gateway, 'b', claim());
+    for (let second = 0; second < 40; second += 2) {
+      report(gateway, 'a', { message: isPoisoned ? `ghp_secret ${second}` : `${second}` });
+      await rig.run(2000, hub);
+    }
+    expect(sent.result).toEqual({ ok: true });
+  });
+
   it('blames no cluster if it refuses everything', async () => {
     const { rig, hub, gateway } = await GatewayRig.running();
     rig.hook = () => 'protected branch';
