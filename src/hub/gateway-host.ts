@@ -13,6 +13,7 @@ import type { ClusterTips } from '../gateway/service.js';
 import type { Remote } from '../git/remote.js';
 import type { Clock } from '../runtime/clock.js';
 import type { Logger } from '../runtime/logger.js';
+import type { StateStamp } from '../state/state-branch.js';
 import type { GatewayPushes } from './gateway-metrics.js';
 import type { HubDiagnostic } from './hub-log.js';
 import { GatewayLiveness } from './liveness/gateway-liveness.js';
@@ -59,7 +60,8 @@ export class GatewayHost {
   readonly #firstReports: FirstReports;
   /** `Fleet.spec.gateway`. */
   url?: string;
-  #listed?: { readonly branch: StateBranch; readonly at: number };
+  /** The state commit in the last listing, and when that was read. */
+  #listed = { serial: 0, at: -Infinity };
   /** When the host was last asked for its refs, by the monotonic clock. Unset while the next step must ask again. */
   #listedAt?: number;
   #isReused = false;
@@ -204,17 +206,18 @@ export class GatewayHost {
 
   /** For FleetReader: the tips of the gateway's clusters, given the branch that it has just read. */
   tipsFrom(branch: StateBranch): ReadonlyMap<string, ClusterTips> {
-    const { budget, clock } = this.options;
     const { commit, stamp } = branch;
-    const last = this.#listed;
-    const known = Math.max(last?.branch.stamp?.serial ?? 0, this.repository?.landed?.stamp?.serial ?? 0);
-    if (stamp && commit && stamp.serial > known && !this.publisher.isOwn(commit)) {
-      // The other hub's clock may be wrong, but its commit was not there at the last listing.
-      budget.adopt(stamp, Math.max(0, Math.min(clock.now() - stamp.time, clock.elapsed() - (last?.at ?? -Infinity))));
-      if (stamp.gateway && this.#hasReadWhileActive) this.liveness?.noteOtherWriter();
-    }
-    if (!this.#isReused || !last) this.#listed = { branch, at: clock.elapsed() };
+    if (stamp && commit && !this.publisher.isOwn(commit)) this.#noteOtherCommit(stamp);
+    if (!this.#isReused) this.#listed = { serial: stamp?.serial ?? 0, at: this.options.clock.elapsed() };
     return this.repository?.follow(branch, this.reader.store) ?? branch.clusters;
+  }
+
+  #noteOtherCommit(stamp: StateStamp): void {
+    const { budget, clock } = this.options;
+    if (stamp.serial <= Math.max(this.#listed.serial, this.repository?.landed?.stamp?.serial ?? 0)) return;
+    // The other hub's clock may be wrong, but its commit was not there at the last listing.
+    budget.adopt(stamp, Math.max(0, Math.min(clock.now() - stamp.time, clock.elapsed() - this.#listed.at)));
+    if (stamp.gateway && this.#hasReadWhileActive) this.liveness?.noteOtherWriter();
   }
 
   followSource({ fleet, clusters, notifiers }: Source): void {

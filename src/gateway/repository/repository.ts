@@ -206,16 +206,8 @@ export class GatewayRepository implements GatewayService {
 
     const served = changed.map((cluster) => this.tipsOf(cluster));
     this.#landed = branch;
-    const now = this.options.clock.elapsed();
-    for (const cluster of changed) {
-      const status = branch.clusters.get(cluster)?.status;
-      if (status === before?.clusters.get(cluster)?.status) continue;
-      const wasAwaited = status !== undefined && status === this.#unlanded.pendingOf(cluster);
-      this.#unlanded.noteLanded(cluster, status, now);
-      if (!wasAwaited) continue;
-      this.options.onReport?.(cluster);
-      this.options.onChange();
-    }
+    for (const cluster of changed)
+      this.#followStatus(cluster, before?.clusters.get(cluster), branch.clusters.get(cluster));
     this.#prune();
     for (const [at, cluster] of changed.entries()) {
       const { work, status } = this.tipsOf(cluster);
@@ -280,6 +272,16 @@ export class GatewayRepository implements GatewayService {
       if (commit) commits.set(cluster, commit);
     }
     return { commits, isAwaited: awaited.length > 0, isTrial };
+  }
+
+  #followStatus(cluster: string, before: ClusterCommits | undefined, after: ClusterCommits | undefined): void {
+    const status = after?.status;
+    if (status === before?.status) return;
+    const wasAwaited = status !== undefined && status === this.#unlanded.pendingOf(cluster);
+    this.#unlanded.noteLanded(cluster, status, this.options.clock.elapsed());
+    if (!wasAwaited) return;
+    this.options.onReport?.(cluster);
+    this.options.onChange();
   }
 
   #isPendingIn({ commits }: ReportBatch, cluster: string): boolean {

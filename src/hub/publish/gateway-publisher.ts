@@ -99,8 +99,10 @@ export class GatewayPublisher {
   /** How long until a step has something to push. */
   get msUntilDue(): number {
     if (this.#behindSince !== undefined) return Math.max(RETRY_MS.first, this.#retries.msLeft);
-    const decisionMs = this.#waiting ? this.#msUntilDecision(this.#waiting.pushClass) : Infinity;
-    return Math.min(decisionMs, this.#nextFlush()?.inMs ?? Infinity);
+    const flushMs = this.#nextFlush()?.inMs ?? Infinity;
+    if (!this.#waiting || this.#givesWay(this.#waiting.pushClass)) return flushMs;
+    const decisionMs = this.#msUntilDecision(this.#waiting.pushClass);
+    return this.#decisionRetries.msLeft > 0 ? Math.min(decisionMs, flushMs) : decisionMs;
   }
 
   get warnings(): HubDiagnostic[] {
@@ -154,10 +156,9 @@ export class GatewayPublisher {
     const { pushClass } = push;
     this.#noteCaughtUp();
     this.#waiting = { since: this.#waiting?.since ?? clock.elapsed(), pushClass };
-    const givesWay = pushClass !== 'Urgent' && this.#nextFlush()?.batch.isTrial && !this.#isOthersTurn;
-    if (!isOnce && (givesWay || this.#msUntilDecision(pushClass) > 0)) {
-      // Reports would take the push that the decision is waiting for.
-      if (givesWay || this.#decisionRetries.msLeft > 0) await this.#flushIfDue(state, signal, pushClass);
+    if (!isOnce && (this.#givesWay(pushClass) || this.#msUntilDecision(pushClass) > 0)) {
+      // Otherwise reports would take the push that the decision is waiting for.
+      if (this.#givesWay(pushClass) || this.#decisionRetries.msLeft > 0) await this.#flushIfDue(state, signal);
       return undefined;
     }
     if (/* mutant: dropped-reports */ repository?.hasDropped)
@@ -218,11 +219,15 @@ export class GatewayPublisher {
     return { base, ledgerCommit: refs.get(LEDGER_REF), batch: NO_REPORTS, reports, isPolled: !isReused, signal };
   }
 
-  async #flushIfDue(state: FleetState, signal?: AbortSignal, inPlaceOf?: PushClass): Promise<void> {
+  /** Whether a trial of suspect reports goes before a decision of this class. A stream of them would starve it. */
+  #givesWay(pushClass: PushClass): boolean {
+    return pushClass !== 'Urgent' && !this.#isOthersTurn && this.#nextFlush()?.batch.isTrial === true;
+  }
+
+  async #flushIfDue(state: FleetState, signal?: AbortSignal): Promise<void> {
     const next = this.#nextFlush();
-    if (!next || (next.inMs > 0 && !(inPlaceOf && next.batch.isTrial && this.#msUntil('Decision') === 0))) return;
-    const pushClass = next.inMs > 0 ? 'Decision' : next.pushClass;
-    await this.#push({ ...this.#pushFrom(state, signal), batch: next.batch, pushClass });
+    if (next?.inMs !== 0) return;
+    await this.#push({ ...this.#pushFrom(state, signal), batch: next.batch, pushClass: next.pushClass });
   }
 
   /** The next push without a decision. Only a hub that serves the gateway makes any. */
@@ -231,12 +236,11 @@ export class GatewayPublisher {
     if (!repository?.isActive || budget.pushesPerMinute === undefined) return undefined;
     const [trial, usual] = [repository.trial(), repository.batch()];
     const batch = trial.commits.size > 0 && (!this.#isOthersTurn || usual.commits.size === 0) ? trial : usual;
-    const pushClass = trial.isAwaited || usual.isAwaited ? 'Decision' : 'Report';
+    const pushClass = trial.isAwaited || usual.isAwaited || this.#waiting ? 'Decision' : 'Report';
     // A push that got no answer can land for as long as the branch stays where it is, so the next one follows soon.
     const isNeeded = batch.commits.size > 0 || repository.needsEmptyPush || this.#retries.last !== undefined;
     const idleMs = isNeeded ? 0 : this.#signOfLifeAt + SIGN_OF_LIFE_MS - clock.elapsed();
-    const afterDecision = this.#waiting && !batch.isTrial && this.#decisionRetries.msLeft === 0;
-    return afterDecision ? undefined : { batch, pushClass, inMs: Math.max(idleMs, this.#msUntil(pushClass)) };
+    return { batch, pushClass, inMs: Math.max(idleMs, this.#msUntil(pushClass)) };
   }
 
   #msUntil(pushClass: PushClass): number {

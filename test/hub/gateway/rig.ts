@@ -62,7 +62,7 @@ export class GatewayRig {
   /** Takes the place of the next push, as `(deliver) => results`. */
   onNextPush = undefined;
   /** Returns the host's message if it refuses these objects. */
-  hook = (_objects, _updates) => undefined;
+  hook: (objects, updates) => string | undefined = () => undefined;
   clock = {
     now: () => this.time,
     elapsed: () => this.time,
@@ -154,7 +154,7 @@ export class GatewayRig {
       const next = Math.min(...idle.map(({ dueAt }) => dueAt), ...[...this.#timers].map(({ at }) => at));
       if (next > end) return void (this.time = end);
       this.time = Math.max(this.time, next);
-      for (const timer of this.#timers) if (timer.at <= this.time) (this.#timers.delete(timer), timer.resolve());
+      for (const timer of this.#timers) if (timer.at <= this.time && this.#timers.delete(timer)) timer.resolve();
     }
   }
 
