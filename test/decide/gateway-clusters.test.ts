@@ -27,12 +27,12 @@ test('the period is 8 s at any size, and gateway clusters do not lengthen that o
 });
 
 test('the ledger keeps when a silent cluster was last heard, so that a plan can time its eviction', async () => {
-  const fleet = await OutageFleet.running(
-    'ab',
-    GATEWAY,
-    web(1),
-    policy('all', [web(1)], { ...divided(), ...tolerating(60) }),
-  );
+  const fleet = new InMemoryFleet();
+  const failingOver = policy('all', [web(1)], { ...divided(), ...tolerating(60) });
+  await fleet.commit(GATEWAY, cluster('a'), cluster('b'));
+  fleet.reportHealthy('a', 'b');
+  await fleet.commit(GATEWAY, cluster('a'), cluster('b'), web(1), failingOver);
+  fleet.reportHealthy('a', 'b');
   const heardAt = fleet.now - 32_000;
   fleet.heartbeatStates.set('a', { silent: true, late: true, silentForMs: 1, isBack: false, heardAt });
   fleet.decide();

@@ -7,7 +7,7 @@ import { FleetView } from '../../scheduler/fleet-view.js';
 import type { DecisionInputs } from '../model/inputs.js';
 import type { Grants } from '../model/requests.js';
 import { type AgentSupport, agentSupportOf } from './agent-features.js';
-import { currentReports, nextMembers } from './members.js';
+import { type HeartbeatState, currentReports, nextMembers } from './members.js';
 import { taintsOf, timedTaints } from './taints.js';
 
 /** The deletions that are approved in this decision. */
@@ -38,7 +38,7 @@ export interface ObservedClusters {
 
 /** Works out which clusters have joined, left, fallen silent or come back, and which taints they have. */
 export function observeClusters(inputs: DecisionInputs, grants: Grants): ObservedClusters {
-  const { source, ledger, offline, now, heartbeatStates = new Map() } = inputs;
+  const { source, ledger, offline, now, heartbeatStates = new Map<string, HeartbeatState>() } = inputs;
   const members = nextMembers({ ...inputs, heartbeatStates, grants });
   const reports = currentReports({ ...ledger, members }, inputs.reports);
   // If one ClusterTaintPolicy adds a taint and another removes it, the later one wins. Sort them by name, so that the

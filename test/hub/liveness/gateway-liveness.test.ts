@@ -25,7 +25,7 @@ class Fleet {
   steps = 0;
   isServing = true;
   isProbeAnswered = (): boolean => true;
-  canConnect = (_name: string): boolean => true;
+  canConnect: (name: string) => boolean = () => true;
   stalledMs = 0;
   readonly clock = { ...systemClock, elapsed: () => performance.now() + this.stalledMs };
 
