@@ -1,5 +1,4 @@
 import { randomUUID } from 'node:crypto';
-import { GATEWAY_REPO, stateRepoOf } from '../api/protocol/cluster-access.js';
 import type { Source } from '../api/source/source.js';
 import { UsageError } from '../base/usage-error.js';
 import type { RepoFlags } from '../fleet/credentials/flags.js';
@@ -7,7 +6,7 @@ import { networkFrom } from '../fleet/credentials/resolver.js';
 import { type Certificate, watchCertificate } from '../gateway/http/certificate.js';
 import { gatewayServerMetrics } from '../gateway/http/metrics.js';
 import { GatewayServer, type ServerObserver } from '../gateway/http/server.js';
-import type { MissingKeys } from '../gateway/http/sign-ins.js';
+import { whyUnlisted } from '../gateway/http/unlisted.js';
 import { probeGateway } from '../gateway/probe-client.js';
 import type { GatewayService } from '../gateway/service.js';
 import type { Network } from '../net/network.js';
@@ -85,7 +84,7 @@ export class GatewayPort {
       certificate,
       instance,
       webhook,
-      whyNoKeys: (cluster) => whyNoKeys(source(), cluster),
+      whyUnlisted: (signIn) => whyUnlisted(source(), signIn),
       observer: this.#observer,
       clock,
       logger,
@@ -110,10 +109,4 @@ function addressFrom(text: string, { once, signingKey }: GatewayFlags): ListenAd
       '--gateway needs --signing-key, so that agents can verify what it serves. Make a key with: ssh-keygen -t ed25519 -N "" -f hub.key',
     );
   return address;
-}
-
-function whyNoKeys(source: Source | undefined, name: string): MissingKeys {
-  const cluster = source?.clusters.find((each) => each.name === name);
-  if (!source || !cluster) return 'UnknownCluster';
-  return stateRepoOf(cluster, source.fleet) === GATEWAY_REPO ? 'NoKeys' : 'OtherRepository';
 }

@@ -11,7 +11,7 @@ import type { Exchange } from './exchange.js';
 import { GitRequest } from './git-request.js';
 import { holdPoll, passOnHeartbeat } from './long-poll.js';
 import { Sessions } from './sessions.js';
-import { type MissingKeys, SignIns } from './sign-ins.js';
+import { SignIns, type WhyUnlisted } from './sign-ins.js';
 import { Webhooks } from './webhooks.js';
 
 export interface RouterOptions {
@@ -19,7 +19,7 @@ export interface RouterOptions {
   readonly instance: string;
   readonly webhook?: Route;
   /** Chooses the text that the log has for a refused sign-in. */
-  readonly whyNoKeys?: (cluster: string) => MissingKeys;
+  readonly whyUnlisted?: WhyUnlisted;
 }
 
 /** Finds out who sent a request, from its headers alone, and passes it to its endpoint. */
@@ -34,10 +34,10 @@ export class Router {
     private readonly connections: Connections,
     private readonly options: RouterOptions,
   ) {
-    const { webhook, whyNoKeys = (): MissingKeys => 'UnknownCluster' } = options;
+    const { webhook, whyUnlisted = (): 'OtherKey' => 'OtherKey' } = options;
     this.sessions = new Sessions(context);
     this.buffers = new Buffers(context.limits);
-    this.#signIns = new SignIns(context, this.sessions, connections, whyNoKeys);
+    this.#signIns = new SignIns(context, this.sessions, connections, whyUnlisted);
     this.#webhooks = webhook && new Webhooks(webhook, context.limits);
   }
 

@@ -5,11 +5,11 @@ import type { ServerContext } from './context.js';
 import type { Exchange } from './exchange.js';
 import { FairQueue } from './fair-queue.js';
 import type { Sessions } from './sessions.js';
+import type { Unlisted } from './unlisted.js';
 
-/** Why the gateway has no keys for a cluster. Only the hub's log may say. */
-export type MissingKeys = 'UnknownCluster' | 'OtherRepository' | 'NoKeys';
+export type WhyUnlisted = (signIn: SignIn) => Unlisted | undefined;
 
-const REFUSED: Record<MissingKeys | 'OtherKey' | 'BadSignature', string> = {
+const REFUSED: Record<Unlisted | 'BadSignature', string> = {
   UnknownCluster:
     "Refused a sign-in for a cluster that is not in the source. Check the agent's --cluster, or add the Cluster",
   OtherRepository:
@@ -18,6 +18,8 @@ const REFUSED: Record<MissingKeys | 'OtherKey' | 'BadSignature', string> = {
     "Refused a sign-in for a cluster that lists no key. Add the public half of its agent's --signing-key to gitmada.io/agent-keys",
   OtherKey:
     "Refused a sign-in with a key that the cluster does not list. If the agent's own log shows this key, add it to gitmada.io/agent-keys",
+  NotLanded:
+    'Refused a sign-in with a key that the source lists. It works once the hub has pushed that change. If this lasts, check "gitmada status"',
   BadSignature: "Refused a sign-in that names one of the cluster's keys, but was not signed with it",
 };
 
@@ -35,7 +37,7 @@ export class SignIns {
     private readonly context: ServerContext,
     private readonly sessions: Sessions,
     private readonly connections: Connections,
-    private readonly whyNoKeys: (cluster: string) => MissingKeys,
+    private readonly whyUnlisted: WhyUnlisted,
   ) {
     this.#queue = new FairQueue(context.limits.signaturesPerSecond);
   }
@@ -65,10 +67,11 @@ export class SignIns {
     const { service, clock } = this.context;
     if (!this.#challenges.isFresh(signIn.challenge, clock.elapsed())) this.challenge(exchange);
     else if (!service.isReady) exchange.refuse('NotReady');
+    else if (service.keysOf(signIn.cluster)?.includes(signIn.publicKey)) return true;
     else {
-      const keys = service.keysOf(signIn.cluster);
-      if (keys?.includes(signIn.publicKey)) return true;
-      this.#refuse(exchange, signIn, keys ? 'OtherKey' : this.whyNoKeys(signIn.cluster));
+      const cause = this.whyUnlisted(signIn);
+      if (cause) this.#refuse(exchange, signIn, cause);
+      else exchange.refuse('NotReady');
     }
     return false;
   }

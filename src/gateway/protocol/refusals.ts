@@ -21,7 +21,11 @@ export const REFUSALS = {
   TooLarge: { status: 413, message: 'The request, or its answer, is larger than the gateway allows.' },
   RateLimited: { status: 429, message: 'This cluster is over one of its limits.', retryAfterSeconds: 1 },
   Failed: { status: 500, message: "The request failed. See the hub's log." },
-  NotReady: { status: 503, message: 'The hub has not read its state from the git host yet.', retryAfterSeconds: 1 },
+  NotReady: {
+    status: 503,
+    message: 'The hub has not read its state and the source from the git host yet.',
+    retryAfterSeconds: 1,
+  },
   Stopping: { status: 503, message: 'The hub is stopping.', retryAfterSeconds: 1 },
   Busy: { status: 503, message: 'The gateway has no room for this transfer now.', retryAfterSeconds: 2 },
   Pending: {

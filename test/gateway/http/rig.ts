@@ -63,7 +63,8 @@ export function memoryService() {
       return () => void listeners.delete(listener);
     },
     heartbeat: (cluster: string, heartbeat: object) => void service.heartbeats.push({ cluster, ...heartbeat }),
-    async pushStatus(cluster, { to, objects }, _signal: AbortSignal): Promise<{ ok: true }> {
+    async pushStatus(cluster, { to, objects }, signal: AbortSignal): Promise<{ ok: true }> {
+      signal.throwIfAborted();
       for (const [oid, object] of objects) store.adopt(oid, object);
       tips[cluster].status = to;
       return { ok: true };

@@ -1,8 +1,9 @@
 import { expect, test } from 'vitest';
+import { blobOf } from '../../../src/crypto/ssh-keys.js';
 import { signerOfPayload } from '../../../src/crypto/ssh-signature.js';
 import { strings } from '../../../src/crypto/ssh-wire.js';
-import { blobOf } from '../../../src/crypto/ssh-keys.js';
 import { GATEWAY_LIMITS } from '../../../src/gateway/http/limits.js';
+import { whyUnlisted } from '../../../src/gateway/http/unlisted.js';
 import { CHALLENGE_LIFETIME_MS, parseChallenge } from '../../../src/gateway/protocol/challenge.js';
 import { ENDPOINTS } from '../../../src/gateway/protocol/endpoints.js';
 import { KeyExchange } from '../../../src/gateway/protocol/key-exchange.js';
@@ -31,16 +32,25 @@ test('a stranger learns that this is a gateway, under any prefix, also before it
 });
 
 test('an unknown cluster, an unsigned one and a wrong key get the same answer, and the log tells them apart', async () => {
-  const whyNoKeys = (cluster) => (cluster === 'unsigned' ? 'NoKeys' : 'UnknownCluster');
-  const { trySignIn, log, server, service } = await startGateway({ whyNoKeys });
+  const listing = (name, key?) => ({ name, annotations: { 'gitmada.io/agent-keys': key?.publicKey } });
+  const elsewhere = { name: 'elsewhere', annotations: { 'gitmada.io/state-repo': 'https://git.example.com/state' } };
+  const clusters = [listing('a', KEYS.a), listing('unsigned'), listing('new', KEYS.a), elsewhere];
+  let source: any = undefined;
+  const { trySignIn, log, server, service } = await startGateway({
+    whyUnlisted: (signIn) => whyUnlisted(source, signIn),
+  });
+  expect((await trySignIn('new', KEYS.a)).reply.reason).toBe('NotReady');
+  source = { fleet: { gateway: 'https://gateway.example.com' }, clusters };
   const { reply } = await trySignIn('unknown', KEYS.a);
   expect(reply.status).toBe(403);
-  expect((await trySignIn('unsigned', KEYS.a)).reply).toEqual(reply);
+  for (const name of ['unsigned', 'new', 'elsewhere']) expect((await trySignIn(name, KEYS.a)).reply).toEqual(reply);
   expect((await trySignIn('a', KEYS.b)).reply).toEqual(reply);
   expect((await trySignIn('a', impostor)).reply).toEqual(reply);
   expect(log).toMatchObject([
     { cluster: 'unknown', text: expect.stringContaining('not in the source') },
     { cluster: 'unsigned', text: expect.stringContaining('lists no key') },
+    { cluster: 'new', text: expect.stringContaining('once the hub has pushed') },
+    { cluster: 'elsewhere', text: expect.stringContaining('another state repository') },
     { cluster: 'a', claimedKey: KEYS.b.publicKey, text: expect.stringContaining('does not list') },
     { cluster: 'a', text: expect.stringContaining('not signed with it') },
   ]);
