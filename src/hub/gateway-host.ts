@@ -216,6 +216,7 @@ export class GatewayHost {
     const { budget, clock } = this.options;
     if (stamp.serial <= Math.max(this.#listed.serial, this.repository?.landed?.stamp?.serial ?? 0)) return;
     // The other hub's clock may be wrong, but its commit was not there at the last listing.
+    // mutant: budget-of-predecessor
     budget.adopt(stamp, Math.max(0, Math.min(clock.now() - stamp.time, clock.elapsed() - this.#listed.at)));
     if (stamp.gateway && this.#hasReadWhileActive) this.liveness?.noteOtherWriter();
   }

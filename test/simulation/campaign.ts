@@ -33,6 +33,8 @@ export interface Search {
   readonly shrink: boolean;
   readonly keepGoing?: boolean;
   readonly mutant?: string;
+  /** Give every history a gateway, or none. */
+  readonly gateway?: boolean;
   /** Report only violations of this invariant. */
   readonly only?: Invariant;
   /** A history to run instead of the generated ones. */
@@ -68,13 +70,13 @@ async function minimise(run: Runner, history: History, { invariant }: Violation)
 /** Runs the histories of consecutive seeds. */
 export async function search(
   run: Runner,
-  { seed: first, runs, schedules, shrink, keepGoing, only, history: given }: Search,
+  { seed: first, runs, schedules, shrink, keepGoing, only, gateway, history: given }: Search,
 ): Promise<SearchResult> {
   const result = emptyResult();
   const started = process.cpuUsage();
   for (let index = 0; index < runs * schedules && (keepGoing || result.failures.length === 0); index++) {
     const seed = first + Math.floor(index / schedules);
-    const history = { ...(given ?? generateHistory(seed)), seed: seed + (index % schedules) };
+    const history = { ...(given ?? generateHistory(seed, gateway)), seed: seed + (index % schedules) };
     const { violation, digest, events, reached } = await run(history);
     const hasFailed = violation && (!only || violation.invariant === only);
     mergeInto(result, {

@@ -38,6 +38,8 @@ const flags = npmScript('simulate')
   .option('--seed <s>', 'the seed of the first; each further one has the next', wholeFrom(0), 1)
   .option('--jobs <n>', 'processes to run them in', wholeFrom(1), 1)
   .option('--schedules <n>', 'how many schedules to try each history under', wholeFrom(1), 1)
+  .option('--gateway', 'give every history a gateway, and not one in three')
+  .option('--no-gateway', 'give none a gateway')
   .option('--keep-going', 'do not stop at the first violation')
   .option('--no-shrink', 'print only the seed of a failure')
   .option('--replay <files...>', 'run histories that failures printed', addHistory)
@@ -50,7 +52,7 @@ const mutants = flags.mutant ? [flags.mutant] : [];
 
 async function runOne(): Promise<boolean> {
   const runHistory = (await loadSimulation(mutants))(flags.mutant);
-  const history = flags.replay?.[0] ?? generateHistory(flags.seed);
+  const history = flags.replay?.[0] ?? generateHistory(flags.seed, flags.gateway);
   if (flags.trace) console.log(formatHistory(history));
   const { violation, digest } = await runHistory(history, flags.trace && console.log);
   console.log(`${violation ? describeViolation(violation) : 'No violation.'}\nTrace digest: ${digest}`);
@@ -73,7 +75,7 @@ function batchesToRun(): Pick<Search, 'seed' | 'runs' | 'history'>[] {
 }
 
 async function runMany(): Promise<boolean> {
-  const { jobs, schedules, shrink, keepGoing, json, mutant } = flags;
+  const { jobs, schedules, shrink, keepGoing, json, mutant, gateway } = flags;
   const batches = batchesToRun();
   const runs = (flags.replay?.length ?? flags.runs) * schedules;
   const total = emptyResult();
@@ -87,6 +89,7 @@ async function runMany(): Promise<boolean> {
         shrink,
         keepGoing,
         mutant,
+        gateway,
         only: MUTANTS[mutant]?.breaks,
       });
       mergeInto(total, result);

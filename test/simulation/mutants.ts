@@ -201,4 +201,38 @@ export const MUTANTS: Record<string, Mutant> = {
   },
   'purge-directly': { breaks: 'failover', patches: { 'purge-first': 'false' } },
   'purge-never': { breaks: 'failover', patches: { 'keep-evicted-copy': 'undefined' } },
+  'durable-claims': { breaks: 'durability', patches: { 'durable-claim': 'false' } },
+  'durable-outcomes': { breaks: 'durability', patches: { 'durable-counts': '[share.id, share.uid]' } },
+  'hidden-claims': {
+    breaks: 'durability',
+    patches: { 'pending-invisible': (call) => call.getText().replace('acknowledgedOf', 'latestOf') },
+  },
+  'claim-seen-in-a-poll': { breaks: 'jobs', patches: { 'seen-is-pushed': 'true' } },
+  'work-after-landing': {
+    breaks: 'durability',
+    patches: {
+      'serve-after-landing': (send) => `this.options.repository.land(state, this.reader.store), ${send.getText()}`,
+    },
+  },
+  'reports-with-the-decision': { breaks: 'durability', patches: { 'reports-with-decision': 'new Map()' } },
+  'reports-before-the-ledger': { breaks: 'durability', patches: { 'reports-first': 'false' } },
+  'refused-reports-held-back': { breaks: 'durability', patches: { 'held-reports': 'true' } },
+  'host-wins': { breaks: 'sequences', patches: { 'host-wins': 'false' } },
+  'newer-state': { breaks: 'sequences', patches: { 'newer-state': 'true' } },
+  'lost-report-sent-again': { breaks: 'convergence', patches: { 'send-again': 'false' } },
+  'confirmed-reports': { breaks: 'durability', patches: { 'lost-report': 'false' } },
+  'true-confirmation': { breaks: 'durability', patches: { 'current-report': 'true' } },
+  'removal-of-a-key': {
+    breaks: 'secrets',
+    patches: {
+      'served-keys': (keys) =>
+        `new Map([...from[0].keys()].map((name) => [name, this.repository.keysOf(name) ?? ${keys.getText()}.get(name)]))`,
+    },
+  },
+  'budget-of-the-hub': { breaks: 'pushes', patches: { 'push-budget': '0' } },
+  'budget-across-restarts': { breaks: 'pushes', patches: { 'budget-of-predecessor': 'undefined' } },
+  'one-sign-of-life-a-minute': { breaks: 'pushes', patches: { 'sign-of-life': '0' } },
+  'proof-of-the-gateway': { breaks: 'failover', patches: { 'gateway-proof': 'true' } },
+  'probe-stopped': { breaks: 'failover', patches: { 'probe-stopped': 'false' } },
+  'other-active-hub': { breaks: 'failover', patches: { 'other-hub': 'false' } },
 };

@@ -16,6 +16,7 @@ export type Invariant =
   | 'values'
   | 'restarts'
   | 'pushes'
+  | 'durability'
   | 'notifications'
   | 'convergence'
   | 'quiet'
@@ -102,6 +103,32 @@ export const MILESTONES = [
   'recoveries announced',
   'healthy placements checked',
   'commits live after a later one arrived',
+  'histories with a gateway',
+  'fleets partly on the gateway',
+  'acknowledged reports lost with their hub',
+  'lost reports sent again',
+  'Rollouts that waited for a lost report',
+  'decisions that took a report to the host',
+  'pushes of the state whose answer was lost',
+  'pushes of the state that landed late',
+  'pushes by a second active hub',
+  'reports taken by a second active hub',
+  'changes of leader during a Job handover',
+  'requests refused by a host that is down',
+  'pushes refused by a rate limit',
+  'Job records held during an outage',
+  'requests that did not reach a running hub',
+  'clusters that fell silent at the gateway',
+  'moves to the gateway',
+  'moves from the gateway',
+  'moves with an open share',
+  'moves of a wiped cluster',
+  'removed keys refused',
+  'state branches lost or restored',
+  'ledgers pushed apart from the state branch',
+  'pushes that took the last of the budget',
+  'pushes within a minute of a restart',
+  'signs of life',
   'histories that ended on target',
   'histories that ended waiting',
 ] as const;

@@ -7,6 +7,12 @@ import { Damage } from './checks/damage.js';
 import { DeletionCheck } from './checks/deletions.js';
 import { EvictionCheck } from './checks/evictions.js';
 import { checkForeign } from './checks/foreign.js';
+import { countGatewayMilestones } from './checks/gateway/coverage.js';
+import { DurabilityCheck } from './checks/gateway/durability.js';
+import { checkHostLoad } from './checks/gateway/host-load.js';
+import { checkKeys } from './checks/gateway/keys.js';
+import { LostReportCheck } from './checks/gateway/lost-reports.js';
+import { checkNothingGoesBack } from './checks/gateway/order.js';
 import { checkGeneratedValues } from './checks/generated-values.js';
 import { checkIgnoredFields } from './checks/ignored-fields.js';
 import { checkInUse } from './checks/in-use.js';
@@ -56,6 +62,7 @@ class Simulation {
   readonly #target: TargetCheck;
   readonly #restarts: RestartCheck;
   readonly #notifications: NotificationCheck;
+  readonly #lostReports: LostReportCheck | undefined;
 
   constructor(private readonly world: World) {
     const journal = new Journal(world);
@@ -88,10 +95,17 @@ class Simulation {
     const order = new OrderCheck(world, journal, this.#status);
     const reasons = new Reasons(world, journal, this.#status, damage, replacements, order);
     this.#target = new TargetCheck(world, journal, this.#status, jobs, reasons);
+    if (!world.ingress) return;
+    const durability = new DurabilityCheck(world, journal);
+    this.#lostReports = new LostReportCheck(world, durability);
+    checkNothingGoesBack(world, journal, durability);
+    checkHostLoad(world);
+    checkKeys(world, journal);
+    countGatewayMilestones(world, journal);
   }
 
   #problems(): string[] {
-    return [...this.#target.problems(), ...this.#restarts.problems()];
+    return [...this.#target.problems(), ...this.#restarts.problems(), ...(this.#lostReports?.problems() ?? [])];
   }
 
   async play(): Promise<void> {
@@ -112,10 +126,19 @@ class Simulation {
     await this.#wait(Math.max(IDLE_MS, (world.outage?.until ?? 0) - world.scheduler.now));
     world.note('FAULTS STOP');
     world.faulty = false;
+    world.calmSince = world.scheduler.now;
     for (const host of world.hosts) host.heal();
+    if (world.ingress) this.#mendAccess();
     await this.#awaitFailover();
     await this.#settle();
     await this.#awaitNotifications();
+  }
+
+  /** The operator lists the keys that were removed, and gives each agent the `--repo` that its Cluster calls for. */
+  #mendAccess(): void {
+    const { world } = this;
+    world.ingress.heal();
+    world.user.restoreKeys();
   }
 
   /** Whatever fails for good must be announced, however the hubs and the receiver fared before. */

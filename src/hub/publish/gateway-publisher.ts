@@ -239,7 +239,7 @@ export class GatewayPublisher {
     const pushClass = trial.isAwaited || usual.isAwaited || this.#waiting ? 'Decision' : 'Report';
     // A push that got no answer can land for as long as the branch stays where it is, so the next one follows soon.
     const isNeeded = batch.commits.size > 0 || repository.needsEmptyPush || this.#retries.last !== undefined;
-    const idleMs = isNeeded ? 0 : this.#signOfLifeAt + SIGN_OF_LIFE_MS - clock.elapsed();
+    const idleMs = isNeeded ? 0 : this.#signOfLifeAt + /* mutant: sign-of-life */ SIGN_OF_LIFE_MS - clock.elapsed();
     return { batch, pushClass, inMs: Math.max(idleMs, this.#msUntil(pushClass)) };
   }
 

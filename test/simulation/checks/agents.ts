@@ -19,7 +19,7 @@ export function checkAgents(world: World): void {
 }
 
 function checkSite(world: World, site: Site, unfit: ReadonlyMap<string, { flaw: string; since: number }>): void {
-  const { scheduler, stateRepository } = world;
+  const { scheduler, branches } = world;
   const violate = (message: string) => world.violate('agents', message);
   let leader: string | undefined;
   /** `heldSince` is when the Lease was last free or expired. */
@@ -64,10 +64,10 @@ function checkSite(world: World, site: Site, unfit: ReadonlyMap<string, { flaw: 
       violate(`${pod} wrote to its state directory while ${leader} was the leader`);
   });
 
-  stateRepository.onRef(({ ref, actor, from }) => {
+  branches.onServed(({ ref, actor, from }) => {
     if (ref !== statusRef(site.name) || !from || !unfit.has(actor)) return;
     const hasAlwaysStoodBy = heldSince < unfit.get(actor).since && scheduler.now < writtenAt + DURATION_MS;
-    const { works, accepted } = readReport(stateRepository.store, from);
+    const { works, accepted } = readReport(branches.store, from);
     if (hasAlwaysStoodBy && resetAt < 0 && accepted && [...works].some(([, { share }]) => !share))
       violate(`${actor} replaced the report of the leader, ${leader}`);
   });

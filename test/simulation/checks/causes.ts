@@ -33,7 +33,7 @@ const PASSING: readonly Fault['do'][] = [
  */
 export function checkCauses(world: World): void {
   const { flaky, slow } = world.history.setup;
-  const { stateRepository: repository, scheduler } = world;
+  const { branches, scheduler } = world;
   let calmFrom = flaky || slow ? Infinity : 0;
   world.on('fault', (fault: Fault) => {
     if (HARMLESS.includes(fault.do)) return;
@@ -43,10 +43,10 @@ export function checkCauses(world: World): void {
 
   world.on('site', (site: Site) => {
     let shown: { works: WorkReports; at: number } | undefined;
-    repository.onRef(({ ref, to, actor }) => {
+    branches.onServed(({ ref, to, actor }) => {
       if (ref !== statusRef(site.name)) return;
       const earlier = shown;
-      shown = to && isAgent(actor) ? { works: readReport(repository.store, to).works, at: scheduler.now } : undefined;
+      shown = to && isAgent(actor) ? { works: readReport(branches.store, to).works, at: scheduler.now } : undefined;
       for (const [key, now] of shown?.works ?? []) {
         checkTruth(world, site, causeOf(key, shown.works), now);
         const before = earlier?.works.get(key);

@@ -35,7 +35,7 @@ export class IsolationCheck {
       for (const app of world.history.apps) this.#expectSoon(app, site);
     });
     journal.on('write', (write: Write, site: Site) => this.#onWrite(write, site));
-    world.stateRepository.onRef(({ ref, to }) => {
+    world.branches.onServed(({ ref, to }) => {
       for (const site of world.sites.values()) if (to && ref === statusRef(site.name)) this.#onReport(to, site);
     });
   }
@@ -110,7 +110,7 @@ export class IsolationCheck {
   #onReport(commit: string, site: Site): void {
     if (!this.#applies(site)) return;
     const { world, journal } = this;
-    const { accepted, deletions } = readReport(world.stateRepository.store, commit);
+    const { accepted, deletions } = readReport(world.branches.store, commit);
     const { release } = journal.acceptances.get(site.name)?.at(-1) ?? {};
     if (!release || release.decision.commit !== accepted?.ledgerCommit) return;
     for (const app of world.history.apps.filter((each) => each.kind !== 'Job' && !this.#manifestOf(each, site))) {

@@ -62,7 +62,7 @@ export class JobCheck {
     world.on('deciding', (commit: string, listings) => this.#listings.set(commit, listings));
     world.on('status', ({ fleet }: ShownStatus) => {
       for (const cluster of fleet.clusters.names) {
-        const commit = world.stateRepository.refs.get(statusRef(cluster));
+        const commit = world.branches.refs.get(statusRef(cluster));
         for (const [, { share }] of fleet.reportOf(cluster)?.works ?? [])
           if (share) this.#reported.set(`${commit} ${share.id}`, share.succeeded ?? 0);
       }
@@ -73,14 +73,14 @@ export class JobCheck {
         if (event === 'Succeeded' && !isHook(pod)) this.#onSuccess(pod, site);
       }),
     );
-    world.stateRepository.onRef(({ ref, to }) => {
+    world.branches.onRef(({ ref, to }) => {
       if (
         !to ||
         !ref.startsWith(STATUS_REFS) ||
         !world.history.apps.some(({ kind, hasHook }) => kind === 'Job' || hasHook)
       )
         return;
-      const text = Object.values(world.stateRepository.files(to)).join();
+      const text = Object.values(world.repository.files(to)).join();
       for (const [uid] of text.matchAll(/\w-uid-\d+/g)) this.#claimed.add(uid);
     });
     journal.on(

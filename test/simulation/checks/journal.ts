@@ -65,7 +65,8 @@ export class Journal extends EventEmitter {
   constructor(private readonly world: World) {
     super();
     this.setMaxListeners(0);
-    for (const repository of world.repositories) repository.onRef((change) => this.#onRef(change));
+    world.repository.onRef((change) => change.ref === LEDGER_REF && this.#onRef(change));
+    world.branches.onRef((change) => this.#onRef(change));
     world.on('site', (site: Site) => site.model.onWrite((write) => this.#onWrite(site, write)));
   }
 
@@ -98,10 +99,8 @@ export class Journal extends EventEmitter {
   }
 
   #onRef({ ref, from, to, actor }: RefChange): void {
-    const { world } = this;
-    world.note(`${actor} moves ${ref} to ${to?.slice(0, 8) ?? 'nothing'}`);
-    if (ref.startsWith('refs/heads/')) world.lastChangeAt = world.scheduler.now;
-    if (!isHub(actor) || !to) return;
+    // A gateway's hub puts back the work commits that a restore took from the host.
+    if (!isHub(actor) || !to || this.#byCommit.has(to)) return;
     if (ref === LEDGER_REF) this.#onDecision(to, this.decisionAt(from), actor);
     if (ref.startsWith(WORK_REFS)) this.#onRelease(ref.slice(WORK_REFS.length), to, this.#byCommit.get(from));
   }
@@ -127,7 +126,7 @@ export class Journal extends EventEmitter {
   }
 
   #onRelease(cluster: string, commit: string, previous: Release | undefined): void {
-    const { store } = this.world.stateRepository;
+    const { store } = this.world.branches;
     const { tree, message } = store.readCommit(commit);
     const decision = this.decisionAt(parseTrailers(message).get('Gitmada-Ledger'));
     if (!decision)

@@ -8,6 +8,7 @@ import {
   REVISION,
   type Source,
   appIn,
+  homeOf,
   hookOf,
   keyOfApp,
   namedBy,
@@ -192,7 +193,8 @@ export class Reasons {
 
   #lacksKey({ app, cluster, source }: ReasonContext): boolean {
     const { keyless, stateRepo } = this.world.history.setup;
-    const isShared = Boolean(stateRepo) && this.status.shown.fleet.ledger.members.size > 1;
+    const inGit = [...this.status.shown.fleet.ledger.members.keys()].filter((name) => homeOf(source, name) === 'git');
+    const isShared = Boolean(stateRepo) && inGit.includes(cluster) && inGit.length > 1;
     return (
       app.kind === 'Secret' &&
       cluster === keyless &&

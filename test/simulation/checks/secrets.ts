@@ -3,7 +3,7 @@ import { GENERATED_MARK } from '../loading/helm.js';
 import type { Write } from '../model/cluster.js';
 import { PLAIN_MARK, SECRET_MARK, passwordOf, recipientOf } from '../world/keys.js';
 import type { Site } from '../world/site.js';
-import { REVISION, wants } from '../world/source.js';
+import { REVISION, type Source, homeOf, wants } from '../world/source.js';
 import type { World } from '../world/world.js';
 import { type Journal, type Release, isAgent } from './journal.js';
 
@@ -15,6 +15,9 @@ const ENCRYPTED = formsOf(SECRET_MARK);
 const GENERATED = formsOf(GENERATED_MARK);
 const NOT_GENERATED = [...ENCRYPTED, ...formsOf(PLAIN_MARK)];
 const ANY = [...NOT_GENERATED, ...GENERATED];
+
+const hasNeighbour = (source: Source, cluster: string) =>
+  source.clusters.some((other) => other !== cluster && homeOf(source, other) === 'git');
 
 /**
  * Checks that a secret value is readable only in its Secret, on a cluster where the Secret was placed. A value that is
@@ -51,7 +54,7 @@ export function checkSecrets(world: World, journal: Journal): void {
       if (manifest.kind !== 'Secret') continue;
       if (manifest.sealedData && world.sites.get(cluster).appAt(key).plain) world.count('plain Secrets sealed');
       if (cluster !== keyless) search(JSON.stringify(manifest), `${key} on the work branch of ${cluster}`);
-      else if (stateRepo && decision.source.clusters.some((other) => other !== cluster))
+      else if (stateRepo && !world.branches.isOnGateway(cluster) && hasNeighbour(decision.source, cluster))
         search(JSON.stringify(manifest), `${key} on the work branch of ${cluster}, which other clusters can read`);
     }
   });

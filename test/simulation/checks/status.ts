@@ -53,9 +53,9 @@ export class StatusCheck {
   ) {
     const open = () => world.stateRepository.remote('reader');
     this.#reader = new FleetReader({ ...world.repository.remote('reader'), open });
-    for (const repository of world.repositories)
-      repository.onRef(({ ref }) => (this.#isOutdated ||= ref === LEDGER_REF || ref.startsWith(STATUS_REFS)));
-    world.stateRepository.onRef(({ ref, actor }) => this.#replayed[actor === 'nemesis' ? 'add' : 'delete'](ref));
+    for (const refs of [...world.repositories, world.branches])
+      refs.onRef(({ ref }) => (this.#isOutdated ||= ref === LEDGER_REF || ref.startsWith(STATUS_REFS)));
+    world.branches.onRef(({ ref, actor }) => this.#replayed[actor === 'nemesis' ? 'add' : 'delete'](ref));
     world.on('rewind', () => (this.#isOutdated = true));
     world.on('cluster-reset', (site: Site) => {
       for (const app of world.history.apps)
@@ -85,6 +85,7 @@ export class StatusCheck {
     for (const [cluster, why] of state.unreadable) {
       // A reader that detects a replayed report and has no later one is right to show no report.
       if (state.replayed?.get(cluster) === 'status' && this.#replayed.has(statusRef(cluster))) continue;
+      if (this.#lacksKey(cluster)) continue;
       this.world.violate('status', `The report of ${cluster} is unreadable: ${why}`);
     }
     const fleet = state.ledger && new FleetStatus(state.ledger, state.reports, readFailuresOf(state));
@@ -103,6 +104,13 @@ export class StatusCheck {
     this.#checkHalts(this.shown);
     this.#countMilestones(this.shown);
     this.world.emit('status', this.shown, decision);
+  }
+
+  /** A cluster that is leaving keeps the keys of the last source that had it. */
+  #lacksKey(cluster: string): boolean {
+    let decision = this.journal.current;
+    while (decision && !decision.source.clusters.includes(cluster)) decision = decision.parent;
+    return decision?.source.rekeyed?.includes(cluster) ?? false;
   }
 
   /** The Job UID that the agent reports for a share. The ledger records that UID a little later than the report. */

@@ -78,7 +78,7 @@ export class TargetCheck {
         if (world.scheduler.now - (this.#removedAt.get(metadata.uid) ?? -Infinity) <= MINUTE)
           this.#strays.add(metadata.uid);
     });
-    const hasNoWorkBranch = () => ![...world.stateRepository.refs.keys()].some((ref) => ref.startsWith(WORK_REFS));
+    const hasNoWorkBranch = () => ![...world.branches.refs.keys()].some((ref) => ref.startsWith(WORK_REFS));
     let startedNewLedger = false;
     journal.on('decision', ({ index, parent, isRecovery, source }: Decision) => {
       for (const name of source.clusters) this.#resetWhileOut.delete(name);
@@ -87,7 +87,7 @@ export class TargetCheck {
       this.#isSecondFleet = hasNoWorkBranch();
     });
     // A hub with stale reads may see no work branch, and a fault may delete the last one before its reads catch up.
-    world.stateRepository.onRef(({ actor }) => {
+    world.branches.onRef(({ actor }) => {
       this.#isSecondFleet ||= startedNewLedger && actor === 'nemesis' && hasNoWorkBranch();
     });
     world.on('status', ({ fleet }, { index }: Decision) => {
@@ -190,7 +190,7 @@ export class TargetCheck {
     if (this.status.shown.fleet.ledger.members.has(name)) return false;
     const joined = journal.decisions.findLastIndex(({ source }) => source.clusters.includes(name));
     const isUndone = joined >= 0 && !journal.path(journal.decisions[joined], journal.current);
-    if (world.stateRepository.refs.has(workRef(name))) {
+    if (world.branches.refs.has(workRef(name))) {
       // Only the lost ledger recorded which state repository holds the refs of a leaving cluster.
       const isOutOfSight = Boolean(world.history.setup.stateRepo) && isUndone;
       return isOutOfSight && world.allow('leaving clusters whose state repository a lost ledger named', name);
@@ -316,7 +316,7 @@ export class TargetCheck {
       .map(({ metadata }) => `The pod ${metadata.name} is left over on ${name}, without a Job or with a finalizer`);
     const member = this.status.shown.fleet.ledger.members.get(name);
     if (member?.leaving && !this.#mayKeepLeaving(site)) problems.push(`${name} never finishes leaving`);
-    if (!member && this.world.stateRepository.refs.has(workRef(name)))
+    if (!member && this.world.branches.refs.has(workRef(name)))
       problems.push(`The work branch of ${name} still exists, though the cluster is not a member`);
     if (!source.clusters.includes(name)) return problems;
     if (member.liveness !== 'Reporting') problems.push(`${name} is shown as ${member.liveness}`);

@@ -3,6 +3,7 @@ import { Choices, type WeightedChoice } from './choices.js';
 import { endingFor } from './endings.js';
 import { withExtraAgents } from './extra-agents.js';
 import { flappingFor } from './flapping.js';
+import { withGateway } from './gateway.js';
 import { withGeneratedValues } from './generated-values.js';
 import { withHandEdits } from './hand-edits.js';
 import { hangingOpening } from './hangs.js';
@@ -90,6 +91,18 @@ const FAULTS: WeightedChoice<Fault>[] = [
   [1, (d) => (d.chance(0.5) ? { do: 'lose-ledger' } : { do: 'restore-ledger', back: d.between(1, 5) })],
 ];
 
+const VARIATIONS: ((history: History) => History)[] = [
+  withHandEdits,
+  withImmutableChanges,
+  withRestarts,
+  withTunedApps,
+  withOrderedApps,
+  withNotifier,
+  withSlowLoads,
+  withGeneratedValues,
+  withSyncHook,
+];
+
 const keepMark = (d: Choices, probability: number) => (d.chance(probability) ? d.pick(TOOLS) : undefined);
 
 function appOf(d: Choices, kind: App['kind'], index: number): App {
@@ -150,7 +163,7 @@ function appsOf(d: Choices): App[] {
  * Generates the history of a seed by swarm testing: each history enables only a random subset of the features, actions
  * and faults. With all of them enabled, frequent wipes would destroy the state that rarer faults need.
  */
-export function generateHistory(seed: number): History {
+export function generateHistory(seed: number, gateway?: boolean): History {
   const d = new Choices(seed, 'history');
   d.clusters = CLUSTERS.slice(0, d.pick([1, 2, 2, 2, 2, 2, 3]));
   const scenario = scenarioFor(d);
@@ -202,22 +215,7 @@ export function generateHistory(seed: number): History {
   if (d.chance(0.3)) steps.push({ after: d.pick(GAPS), do: 'approve' });
   steps.push(...endingFor({ seed, setup: d.setup, apps: d.apps }));
   const all = withOutages({ seed, setup: d.setup, steps: withExtraAgents({ seed, setup: d.setup, steps }) });
+  const history = VARIATIONS.reduce((before, vary) => vary(before), { seed, setup: d.setup, apps: d.apps, steps: all });
   // The JSON round trip drops undefined fields, so that a replay from a file gets an identical history.
-  return JSON.parse(
-    JSON.stringify(
-      withSyncHook(
-        withGeneratedValues(
-          withSlowLoads(
-            withNotifier(
-              withOrderedApps(
-                withTunedApps(
-                  withRestarts(withImmutableChanges(withHandEdits({ seed, setup: d.setup, apps: d.apps, steps: all }))),
-                ),
-              ),
-            ),
-          ),
-        ),
-      ),
-    ),
-  );
+  return JSON.parse(JSON.stringify(withGateway(history, gateway)));
 }

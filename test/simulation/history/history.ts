@@ -89,6 +89,18 @@ export interface Setup {
   readonly protectedDefault?: boolean;
   readonly noForce?: boolean;
   readonly maxRefs?: number;
+  /** The git host has no atomic pushes. */
+  readonly noAtomic?: boolean;
+  /** The hubs serve a gateway, and every commit is signed. With `later`, the first commit does not name the gateway. */
+  readonly gateway?: 'first' | 'later';
+  /** A cluster that names the state repository at first, and so stays off the gateway. It needs `stateRepo`. */
+  readonly outside?: string;
+  /** The budget of a fleet with a gateway. Default: 6. */
+  readonly pushesPerMinute?: number;
+  /** The gateway's clusters have its default heartbeat period, 8 s, and not 2 minutes. */
+  readonly defaultPeriod?: boolean;
+  /** The hubs cannot reach their own public URL. */
+  readonly noProbe?: boolean;
   /** A cluster that has no age key. */
   readonly keyless?: string;
   /** A Rollout of the Deployments. */
@@ -116,6 +128,9 @@ export const FAULT_EFFECTS = [
 /** What a fault does to one call. With `swap`, another user replaces the object just before the request arrives. */
 export type FaultEffect = (typeof FAULT_EFFECTS)[number] | 'swap';
 
+/** Where a cluster's branches are. */
+export type Home = 'gateway' | 'git';
+
 export type UserAction =
   | { do: 'edit'; app: string; bad?: boolean }
   | { do: 'change-fixed'; app: string; to: Fixed; approved?: boolean }
@@ -131,10 +146,17 @@ export type UserAction =
   | { do: 'break'; app: string }
   | { do: 'join' | 'drain' | 'uncordon'; cluster: string }
   | { do: 'unjoin'; cluster: string; how: 'delete' | 'keep' | 'forget' | 'unapproved' }
+  /**
+   * Sets or removes the Fleet's gateway, or with `cluster`, that Cluster's own state repository. With `now`, the hub
+   * does not wait for the agents.
+   */
+  | { do: 'move'; to: Home; cluster?: string; now?: boolean }
+  /** Lists another key for the cluster, or its agent's key again. */
+  | { do: 'remove-key' | 'restore-key'; cluster: string }
   /** With neither `app` nor `cluster`, approves the deletion of every app. */
   | { do: 'approve'; app?: string; cluster?: string };
 
-/** `who` is a hub, such as `hub-1`, or an agent's pod, such as `a-2`. */
+/** `who` is a hub, such as `hub-1`, or `hub` for the active one, or an agent's pod, such as `a-2`. */
 export type Fault =
   | { do: 'crash' | 'terminate' | 'freeze'; who: string; seconds: number }
   /**
@@ -150,6 +172,15 @@ export type Fault =
   | { do: 'wrong-clock'; who: string; seconds: number }
   /** The repository of the work branches serves reads, and accepts no push. */
   | { do: 'host-outage'; how: 'refuse' | 'hang'; seconds: number }
+  /** The source's repository answers no request, or takes one push of a hub in 45 s. */
+  | { do: 'host-down' | 'rate-limit'; seconds: number }
+  /** No request gets through the gateway's public address, while the hubs run, `except` those of one cluster. */
+  | { do: 'gateway-down'; how: 'refuse' | 'hang'; except?: string; seconds: number }
+  /** Both hubs are active. Each cluster stays with one, each request goes to either, or one hub gets no request. */
+  | { do: 'split-brain'; how: 'split' | 'switching' | 'unused'; seconds: number }
+  | { do: 'change-leader' }
+  /** The cluster's agents restart with another `--repo`. */
+  | { do: 'repoint'; cluster: string; to: Home }
   | { do: 'edit-by-hand'; cluster: string; app: string; how: HandEdit }
   | { do: 'create-foreign' | 'drift' | 'delete-by-hand'; cluster: string; app: string }
   /** Sets whether a Deployment is unhealthy in this cluster, whatever its revision. */
@@ -186,8 +217,8 @@ export type Fault =
   | { do: 'wipe'; cluster: string; withAgents?: boolean }
   /** Restores the backup that was taken `back` steps ago. */
   | { do: 'restore-cluster'; cluster: string; back: number }
-  | { do: 'restore-repository' | 'restore-ledger'; back: number }
-  | { do: 'lose-ledger' };
+  | { do: 'restore-repository' | 'restore-ledger' | 'restore-state'; back: number }
+  | { do: 'lose-ledger' | 'lose-state' };
 
 /**
  * `after` is the delay since the previous step, in seconds. With a `cue`, the step runs as soon as a line of the trace
@@ -197,7 +228,7 @@ export type Fault =
 export type Step = (UserAction | Fault) & { after: number; cue?: string };
 
 const ACTIONS =
-  'edit change-fixed scale place override use add force remove revert fix force-push break join drain uncordon unjoin approve';
+  'edit change-fixed scale place override use add force remove revert fix force-push break join drain uncordon unjoin approve move remove-key restore-key';
 
 export const isFault = (step: UserAction | Fault): step is Fault => !ACTIONS.split(' ').includes(step.do);
 

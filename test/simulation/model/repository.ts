@@ -35,8 +35,6 @@ const refused = (reason: string): PushResult => ({ ok: false, reason });
 
 /** A git server in memory. It never collects garbage. test/contract compares it with real git. */
 export class MemoryRepository {
-  /** Every object that the repository ever had, for checks to read. A restore only hides objects from clients. */
-  readonly store = new ObjectStore();
   /**
    * The objects that clients can fetch. Everything that one of them refers to, including history, is also in the set.
    */
@@ -51,7 +49,14 @@ export class MemoryRepository {
   /** As a pre-receive hook: if it returns false, the whole push is declined. */
   accepts: (updates: readonly RefUpdate[]) => boolean = () => true;
 
-  constructor(readonly url = 'memory://repository') {}
+  /**
+   * `store` has every object that the repository ever had, for checks to read, and may be shared with other repositories.
+   * A restore only hides objects from clients.
+   */
+  constructor(
+    readonly url = 'memory://repository',
+    readonly store = new ObjectStore(),
+  ) {}
 
   /** Each call does all its work before it returns its promise. */
   remote(actor: string): Remote {

@@ -10,6 +10,7 @@ export class Process {
   alive = true;
   frozenUntil = 0;
   readonly clock: Clock;
+  readonly startedAt: number;
   /** Aborted to simulate SIGTERM. */
   readonly stopping = new AbortController();
 
@@ -18,7 +19,7 @@ export class Process {
     random: Random,
     skewMs: () => number,
   ) {
-    const startedAt = scheduler.now;
+    const startedAt = (this.startedAt = scheduler.now);
     this.clock = {
       now: () => START_TIME + Math.floor(scheduler.now) + skewMs(),
       elapsed: () => scheduler.now - startedAt,

@@ -14,11 +14,13 @@ import { loadDelays } from '../loading/slow-loads.js';
 import type { MemoryRepository } from '../model/repository.js';
 import type { Process } from '../runtime/process.js';
 import { MINUTE, SECOND } from '../runtime/scheduler.js';
+import { probeOf } from './gateway/link.js';
 import { Host } from './host.js';
 import { signingKeyOf } from './keys.js';
-import { gitLink, kubeLink } from './links.js';
+import { gitLink, kubeLink, openLink } from './links.js';
 import { notificationsOf } from './notifier.js';
 import type { Site } from './site.js';
+import { GATEWAY_URL } from './source-files.js';
 import type { World } from './world.js';
 
 /** Intervals, heartbeats and the Lease are all some ten times the defaults, so that less time goes on idle polls. */
@@ -32,9 +34,9 @@ function loggerOf(host: Host, fields: object[] = []): Logger {
   return { debug: log, info: log, warn: log, error: log, child } as unknown as Logger;
 }
 
-function keysOf({ history }: World, owner: string): CommitKeys | undefined {
+function keysOf({ isSigned }: World, owner: string): CommitKeys | undefined {
   const hubKeys = () => [signingKeyOf('hub').publicKey];
-  return history.setup.signed ? { signing: () => signingKeyOf(owner), hub: hubKeys } : undefined;
+  return isSigned ? { signing: () => signingKeyOf(owner), hub: hubKeys } : undefined;
 }
 
 /** Delays the first load of each commit by `host.loadMs`. The result tells when the last long load that has ended began. */
@@ -76,14 +78,20 @@ export function startHub(world: World, name: string): Host {
       ageKeyFile: world.hasSecrets ? 'hub' : undefined,
       keys: keysOf(world, 'hub'),
       intervalMs: INTERVAL_MS,
-      wake: () => trigger.fire(),
+      wake: (minDelayMs) => trigger.fire(minDelayMs),
+      ...(world.ingress && {
+        gateway: { isStandby: world.history.setup.twoHubs, probe: probeOf(host, process) },
+        signal,
+      }),
       clock,
       logger,
     });
-    const shared = { remote: gitLink(host, process, world.repository), keys: keysOf(world, 'hub'), logger };
+    world.ingress?.add(host, process, hub);
+    const remote = hub.withinBudget(gitLink(host, process, world.repository));
+    const shared = { remote, keys: keysOf(world, 'hub'), logger };
     const notifications = world.history.setup.notifier && notificationsOf(host, process, shared);
     const notifying = notifications?.run(signal);
-    sendWebhook = () => process.after(host.latency(), () => trigger.fire(5 * SECOND));
+    sendWebhook = () => process.after(host.latency(), () => (hub.expectPush(), trigger.fire(5 * SECOND)));
     const step = async () => {
       const startedAt = clock.elapsed();
       const hadSource = hub.view?.ledger?.source !== undefined;
@@ -91,7 +99,8 @@ export function startHub(world: World, name: string): Host {
       if (hadSource && loads.lastLongSince >= startedAt) world.emit('step-spanned-load', name);
       notifications?.observe(hub, diagnostics, startedAt);
       world.isHubStuck = diagnostics.some(({ code }) => code === 'SourceRefused') && (stops > 1 || !hub.view.ledger);
-      if (!world.isHubStuck) stops = 0;
+      // A gateway's hub may hear from its agents for a minute, and only then stop.
+      if (!world.isHubStuck && (!world.ingress || clock.elapsed() > 2 * MINUTE)) stops = 0;
       return wakeAt === undefined ? undefined : wakeAt - clock.now();
     };
     const onError = (error: Error) => {
@@ -138,13 +147,15 @@ interface Variation {
 }
 
 export function startAgent(world: World, site: Site, name: string, variation: Variation = {}): Host {
-  const { volume = name, repository = world.stateRepository, change } = variation;
+  const { volume = name, repository, change } = variation;
   const onSave = () => world.emit('saving', name, site);
   return new Host(world, name, (process, host) => {
     const options: AgentOptions = {
       kube: unsealing(kubeLink(host, process, site), site.name),
       ageKeyFile: site.name,
-      remote: gitLink(host, process, repository),
+      remote: repository
+        ? gitLink(host, process, repository)
+        : openLink(host, process, site.home === 'gateway' ? GATEWAY_URL : world.stateRepository.url),
       clock: process.clock,
       logger: loggerOf(host),
       cluster: site.name,

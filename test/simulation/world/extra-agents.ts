@@ -1,6 +1,7 @@
 // Agents that join a cluster while its own agent runs: the new pod of a rolling update, or an agent of another fleet.
 import type { AgentOptions } from '../../../src/agent/options.js';
 import { GitError } from '../../../src/git/errors.js';
+import type { Remote } from '../../../src/git/remote.js';
 import { statusRef, workRef } from '../../../src/state/refs.js';
 import { readReport } from '../../../src/state/status-branch.js';
 import { writeWorkCommit, writeWorkTree } from '../../../src/state/work-branch.js';
@@ -22,9 +23,15 @@ const [NEW_POD, FOREIGN_POD] = [3, 9];
 
 const unauthorized = () => Promise.reject(new GitError('Unauthorized', 'The git server refuses the credential.'));
 
+/** The flaw follows the agent to any repository that its cluster moves to. */
+function without(remote: Remote, refused: Partial<Remote>): Remote {
+  const gateway = remote.gateway && refused.fetch ? { poll: unauthorized } : remote.gateway;
+  return { ...remote, ...refused, gateway, open: (url) => without(remote.open(url), refused) };
+}
+
 const FLAWS: Record<Flaw, (options: AgentOptions) => Partial<AgentOptions>> = {
-  'no-git': ({ remote }) => ({ remote: { ...remote, listRefs: unauthorized, fetch: unauthorized } }),
-  'read-only': ({ remote }) => ({ remote: { ...remote, push: unauthorized } }),
+  'no-git': ({ remote }) => ({ remote: without(remote, { listRefs: unauthorized, fetch: unauthorized }) }),
+  'read-only': ({ remote }) => ({ remote: without(remote, { push: unauthorized }) }),
   'hub-keys': ({ keys }) => ({ keys: { ...keys, hub: () => [signingKeyOf('another hub').publicKey] } }),
 };
 

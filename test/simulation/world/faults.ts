@@ -1,5 +1,5 @@
 import { ensure } from '../../../src/base/collections.js';
-import { LEDGER_REF, heartbeatRef, statusRef, workRef } from '../../../src/state/refs.js';
+import { LEDGER_REF, STATE_REF, heartbeatRef, statusRef, workRef } from '../../../src/state/refs.js';
 import { isAgent } from '../checks/journal.js';
 import type { App, Fault } from '../history/history.js';
 import type { ClusterSnapshot } from '../model/cluster.js';
@@ -40,15 +40,25 @@ export class Faults {
   }
 
   inject(fault: Fault): boolean {
-    const { hosts, sites } = this.world;
+    const { hosts, sites, ingress } = this.world;
     if ('who' in fault) {
-      const host = hosts.find(({ name }) => name === fault.who);
+      const host = fault.who === 'hub' ? ingress?.holder?.host : hosts.find(({ name }) => name === fault.who);
       if (host) this.#atHost(host, fault);
       return host !== undefined;
     }
     if ('cluster' in fault) return sites.has(fault.cluster) && this.#atSite(sites.get(fault.cluster), fault);
-    if (fault.do !== 'host-outage') return this.#atRepository(fault);
-    this.world.outage = { how: fault.how, until: this.world.scheduler.now + fault.seconds * SECOND };
+    return this.#atService(fault);
+  }
+
+  #atService(fault: Exclude<Fault, { who: string } | { cluster: string }>): boolean {
+    const { world } = this;
+    const { ingress } = world;
+    if (fault.do === 'gateway-down') return Boolean(ingress?.takeDown(fault));
+    if (fault.do === 'split-brain') return Boolean(ingress?.split(fault));
+    if (fault.do === 'change-leader') return Boolean(ingress?.changeLeader());
+    if (!('seconds' in fault)) return this.#atRepository(fault);
+    const how = fault.do === 'host-outage' ? fault.how : fault.do;
+    world.outage = { how, until: world.scheduler.now + fault.seconds * SECOND };
     return true;
   }
 
@@ -101,7 +111,9 @@ export class Faults {
         site.setDead(true);
         return true;
       case 'replay':
-        return Boolean(world.history.setup.signed) && this.#replay(site);
+        return world.isSigned && !world.branches.isOnGateway(site.name) && this.#replay(site);
+      case 'repoint':
+        return Boolean(world.ingress) && site.repoint(fault.to);
       case 'stall':
         site.stalledUntil = world.scheduler.now + fault.seconds * SECOND;
         return true;
@@ -183,16 +195,19 @@ export class Faults {
     return true;
   }
 
-  #atRepository(fault: Exclude<Fault, { who: string } | { cluster: string } | { do: 'host-outage' }>): boolean {
-    const { repository } = this.world;
-    const before = repository.refs;
+  #atRepository(fault: Extract<Fault, { do: `${'restore' | 'lose'}-${'repository' | 'ledger' | 'state'}` }>): boolean {
+    const { repository, branches } = this.world;
+    const allRefs = () => new Map([...repository.refs, ...branches.refs]);
+    const before = allRefs();
     const backup = 'back' in fault ? this.#backup(fault.back).repository : undefined;
     // A backup from before the first ledger would make the hub start a new fleet, which the agents would refuse.
     if (backup && !backup.refs.has(LEDGER_REF)) return false;
+    const target = fault.do.endsWith('state') ? STATE_REF : LEDGER_REF;
     if (fault.do === 'restore-repository') repository.restore(backup);
-    else repository.setRef(LEDGER_REF, backup?.refs.get(LEDGER_REF), 'nemesis');
-    const refs = new Set([...before.keys(), ...repository.refs.keys()]);
-    const lost = [...refs].filter((ref) => before.get(ref) !== repository.refs.get(ref));
+    else repository.setRef(target, backup?.refs.get(target), 'nemesis');
+    branches.reread();
+    const after = allRefs();
+    const lost = [...new Set([...before.keys(), ...after.keys()])].filter((ref) => before.get(ref) !== after.get(ref));
     if (lost.length > 0) this.world.emit('rewind', lost);
     return lost.length > 0;
   }

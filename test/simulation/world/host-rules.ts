@@ -28,7 +28,7 @@ export function enforceRules(world: World, repository: MemoryRepository): void {
     return (isProtected || (noForce && update.ref.startsWith(BRANCHES))) && isForced(repository, update);
   };
   repository.accepts = (updates) => {
-    if (world.outageOf(repository)) world.count('pushes declined in an outage');
+    if (['refuse', 'hang'].includes(world.outageOf(repository))) world.count('pushes declined in an outage');
     else if (updates.length > maxRefs || updates.some(breaksRule)) world.count('pushes declined by a rule');
     else return true;
     return false;

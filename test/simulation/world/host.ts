@@ -73,6 +73,7 @@ export class Host {
     this.process.alive = false;
     this.process = undefined;
     this.world.note(`${this.name} is gone`);
+    this.world.emit('gone', this);
     this.world.scheduler.after(downMs, () => this.start());
   }
 

@@ -1,22 +1,66 @@
 // The git and Kubernetes clients of the simulated daemons. Every call goes through a Host, which injects faults.
 import { GitError } from '../../../src/git/errors.js';
-import type { Remote } from '../../../src/git/remote.js';
+import { ObjectStore } from '../../../src/git/object-store.js';
+import { NO_ATOMIC_PUSHES, type PushRequest, type PushResult, type Remote } from '../../../src/git/remote.js';
 import type { ObjectAddress, KubeApi } from '../../../src/kube/api.js';
 import { KubeError } from '../../../src/kube/errors.js';
-import { HEARTBEAT_REFS, LEDGER_REF, STATUS_REFS } from '../../../src/state/refs.js';
+import { HEARTBEAT_REFS, LEDGER_REF, STATE_REF, STATUS_REFS } from '../../../src/state/refs.js';
+import { isHub } from '../checks/journal.js';
 import { isLock } from '../checks/stamps.js';
 import type { Call } from '../history/history.js';
 import type { MemoryRepository } from '../model/repository.js';
 import { keyAt } from '../model/server.js';
 import type { Process } from '../runtime/process.js';
+import { SECOND } from '../runtime/scheduler.js';
+import { gatewayLink } from './gateway/link.js';
 import type { Host } from './host.js';
 import type { Site } from './site.js';
+import { GATEWAY_URL } from './source-files.js';
+import type { World } from './world.js';
+
+type Refs = ReadonlyMap<string, string>;
 
 const gitUnreachable = () => new GitError('Unreachable', 'The git server does not answer.');
 const kubeUnreachable = () => new KubeError(0, 'Unreachable', 'The API server does not answer.');
 
 /** The last two listings of the status refs that each process received. A hub may have decided from either one. */
-const listings = new WeakMap<Process, ReadonlyMap<string, string>[]>();
+const listings = new WeakMap<Process, Refs[]>();
+
+/** A host that limits the rate takes one push of a hub in this time. */
+const RATE_LIMIT_MS = 45 * SECOND;
+const lastPushAt = new WeakMap<World, number>();
+
+/** Throws as a git host does that is down, or that limits the hubs' rate. */
+function assertServes({ world, name }: Host, repository: MemoryRepository, call: Call): void {
+  const outage = world.outageOf(repository);
+  if (outage === 'host-down') {
+    world.count('requests refused by a host that is down');
+    throw new GitError('Unreachable', 'HTTP 502 Bad Gateway');
+  }
+  if (outage !== 'rate-limit' || call !== 'push' || !isHub(name)) return;
+  if (world.scheduler.now < lastPushAt.get(world) + RATE_LIMIT_MS) {
+    world.count('pushes refused by a rate limit');
+    throw new GitError('Unreachable', 'HTTP 429 Too Many Requests');
+  }
+  lastPushAt.set(world, world.scheduler.now);
+}
+
+/** A hub lists the source's repository, which has the gateway's reports, and then any state repository. */
+function noteListing(world: World, process: Process, repository: MemoryRepository, refs: Refs): void {
+  const earlier = listings.get(process) ?? [];
+  const stored = refs.has(STATE_REF) ? world.branches.inState(refs.get(STATE_REF)) : [];
+  if (!world.ingress && repository !== world.stateRepository) return;
+  if (world.ingress && repository !== world.repository)
+    listings.set(process, [...earlier.slice(0, -1), new Map([...refs, ...(earlier.at(-1) ?? [])])]);
+  else listings.set(process, [...earlier.slice(-1), new Map([...refs, ...stored])]);
+}
+
+/** A daemon's client of the repository or gateway at this address. */
+export function openLink(host: Host, process: Process, url: string): Remote {
+  const { repository, stateRepository } = host.world;
+  if (url !== GATEWAY_URL) return gitLink(host, process, url === repository.url ? repository : stateRepository);
+  return { ...gatewayLink(host, process, host.name.split('-')[0]), open: (other) => openLink(host, process, other) };
+}
 
 export function gitLink(host: Host, process: Process, repository: MemoryRepository): Remote {
   const { world, random } = host;
@@ -26,7 +70,7 @@ export function gitLink(host: Host, process: Process, repository: MemoryReposito
       call,
       what,
       signal,
-      serve,
+      serve: () => (assertServes(host, repository, call), serve()),
       routine,
       unreachable: gitUnreachable,
       hangs: call === 'push' && world.outageOf(repository) === 'hang',
@@ -43,14 +87,60 @@ export function gitLink(host: Host, process: Process, repository: MemoryReposito
       names.flatMap((name) => [...repository.listRefs([name], random.between(sentAt, repository.version))]),
     );
   };
+
+  const push = async (store: ObjectStore, request: PushRequest, signal?: AbortSignal) => {
+    const { updates } = request;
+    const refs = updates.map(({ ref }) => ref);
+    const isToSource = repository === world.repository;
+    const deliver = repository.preparePush(host.name, store, request);
+    const sent = { hasLanded: false, hasFailed: false };
+    const land = () => {
+      const results = deliver();
+      sent.hasLanded = isToSource && [...results.values()].every(({ ok }) => ok);
+      if (sent.hasLanded) world.emit('pushed', host, updates);
+      if (sent.hasLanded && sent.hasFailed && refs.includes(STATE_REF))
+        world.count('pushes of the state that landed late');
+      return results;
+    };
+    if (refs[0] === LEDGER_REF)
+      world.emit('deciding', updates[0].to, listings.get(process) ?? [], world.ingress?.replicaOf(process));
+    if (isToSource) world.emit('pushing', host, updates);
+    try {
+      const results = await send('push', `a push of ${refs}`, signal, land, refs[0].startsWith(HEARTBEAT_REFS));
+      if ([...results.values()].some(({ reason }) => reason?.startsWith('stale')))
+        world.count('pushes that lost a race');
+      if (sent.hasLanded) world.emit('push-answered', process, updates);
+      return results;
+    } catch (error) {
+      sent.hasFailed = true;
+      if (sent.hasLanded && refs.includes(STATE_REF)) world.count('pushes of the state whose answer was lost');
+      throw error;
+    }
+  };
+
+  /** As the real client does on a host without atomic pushes. */
+  const pushOneByOne = async (store: ObjectStore, request: PushRequest, signal?: AbortSignal) => {
+    const results = new Map<string, PushResult>();
+    let refusal = request.isAtomicOnly && NO_ATOMIC_PUSHES;
+    // The real client packs every object at once, so the caller may prune its store in between.
+    const copy = new ObjectStore();
+    for (const { to } of request.updates) if (to) copy.adoptCommit(store, to);
+    for (const update of request.updates) {
+      const one = { updates: [update] };
+      const result = refusal ? { ok: false, reason: refusal } : (await push(copy, one, signal)).get(update.ref);
+      results.set(update.ref, result as PushResult);
+      if (!result.ok) refusal ||= 'another ref of the atomic push was refused';
+    }
+    return results;
+  };
+
   return {
     url: repository.url,
-    open: () => gitLink(host, process, world.stateRepository),
+    open: (url) => openLink(host, process, url),
     async listRefs(names, signal) {
       const sentAt = repository.version;
       const refs = await send('git-read', 'a listing', signal, () => list(names, sentAt));
-      if (repository === world.stateRepository && names.some((name) => STATUS_REFS.startsWith(name)))
-        listings.set(process, [...(listings.get(process)?.slice(-1) ?? []), refs]);
+      if (names.some((name) => STATUS_REFS.startsWith(name))) noteListing(world, process, repository, refs);
       return refs;
     },
     async fetch(store, request, signal) {
@@ -61,13 +151,8 @@ export function gitLink(host: Host, process: Process, repository: MemoryReposito
     },
     async push(store, request, signal) {
       if (request.updates.length === 0) return new Map();
-      const refs = request.updates.map(({ ref }) => ref);
-      if (refs[0] === LEDGER_REF) world.emit('deciding', request.updates[0].to, listings.get(process) ?? []);
-      const deliver = repository.preparePush(host.name, store, request);
-      const results = await send('push', `a push of ${refs}`, signal, deliver, refs[0].startsWith(HEARTBEAT_REFS));
-      if ([...results.values()].some(({ reason }) => reason?.startsWith('stale')))
-        world.count('pushes that lost a race');
-      return results;
+      const isSplit = world.history.setup.noAtomic && request.atomic && request.updates.length > 1;
+      return (isSplit ? pushOneByOne : push)(store, request, signal);
     },
   };
 }

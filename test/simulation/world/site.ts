@@ -2,7 +2,7 @@ import type { Agent } from '../../../src/agent/agent.js';
 import { keyOfManifest } from '../../../src/api/kubernetes/identity.js';
 import type { GitObject } from '../../../src/git/objects/codec.js';
 import type { LiveObject } from '../../../src/kube/api.js';
-import type { App } from '../history/history.js';
+import type { App, Home } from '../history/history.js';
 import { ModelCluster } from '../model/cluster.js';
 import type { Trouble } from '../model/deployment-pods.js';
 import { Random } from '../runtime/random.js';
@@ -53,6 +53,8 @@ export class Site {
   constructor(
     private readonly world: World,
     readonly name: string,
+    /** What the agents' `--repo` names. */
+    public home: Home,
   ) {
     const { history, scheduler } = world;
     let ids = 0;
@@ -80,6 +82,13 @@ export class Site {
       if (isDead) pod.kill(0);
       else pod.start();
     }
+  }
+
+  repoint(home: Home): boolean {
+    if (home === this.home) return false;
+    this.home = home;
+    for (const pod of this.pods) pod.terminate(5 * SECOND);
+    return true;
   }
 
   setUnhealthy(app: App, isUnhealthy: boolean, trouble?: Trouble): boolean {

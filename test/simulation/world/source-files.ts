@@ -5,11 +5,14 @@ import { withFixed } from './immutable.js';
 import { passwordOf, recipientOf, signingKeyOf, sopsSecret } from './keys.js';
 import { NOTIFIER_FILE } from './notifier.js';
 import { overridePolicyOf, policyOf, referencesOf, referenceRule } from './source-policies.js';
-import { APP, type AppState, HOOK, REVISION, type Source, USES, headOf, hookOf, needsKeys } from './source.js';
+import { APP, type AppState, HOOK, REVISION, type Source, USES, headOf, homeOf, hookOf, needsKeys } from './source.js';
 import { withIgnoredFields } from './tuning.js';
 
 export const STATE_REPO = 'https://git.invalid/state.git';
+export const GATEWAY_URL = 'https://gateway.invalid';
 export const BAD_IMAGE = 'crashes';
+
+export const pushBudgetOf = ({ pushesPerMinute = 6 }: Setup) => pushesPerMinute;
 
 const KEEP_MARKS = {
   'Argo CD': { 'argocd.argoproj.io/sync-options': 'ServerSideApply=true,Prune=false' },
@@ -84,23 +87,30 @@ function plainManifestOf(app: AppState, apps: readonly App[]) {
   });
 }
 
-function clusterOf(name: string, { drained, apps }: Source, { signed, turns, keyless }: Setup) {
+function clusterOf(name: string, source: Source, { signed, gateway, defaultPeriod, turns, keyless }: Setup) {
+  const { drained, apps, outside, movesNow, rekeyed } = source;
+  const hasOwnPeriod = !turns && !(defaultPeriod && homeOf(source, name) === 'gateway');
+  const signer = rekeyed?.includes(name) ? `another agent of ${name}` : name;
   const taints = ['cluster.karmada.io/unschedulable', 'gitmada.io/draining'];
   return manifests.cluster(name, {
     annotations: {
-      ...(!turns && { 'gitmada.io/heartbeat': '120s' }),
-      ...(signed && { 'gitmada.io/agent-keys': signingKeyOf(name).publicKey }),
+      ...(hasOwnPeriod && { 'gitmada.io/heartbeat': '120s' }),
+      ...((signed || gateway) && { 'gitmada.io/agent-keys': signingKeyOf(signer).publicKey }),
+      ...(source.gateway && outside.includes(name) && { 'gitmada.io/state-repo': STATE_REPO }),
+      ...(movesNow && { 'gitmada.io/move': 'Now' }),
       ...(name !== keyless && apps.some(needsKeys) && { 'gitmada.io/age-recipients': recipientOf(name) }),
     },
     taints: drained.includes(name) ? taints.map((key) => ({ key, effect: 'NoSchedule' })) : undefined,
   });
 }
 
-function settingsOf({ clusters }: Source, { budget, stateRepo, rollout, turns }: Setup) {
+function settingsOf({ clusters, gateway }: Source, setup: Setup) {
+  const { budget, stateRepo, rollout, turns } = setup;
   const fleet = ours('Fleet', 'fleet', {
     moveGracePeriod: '4m',
     // A push budget so low that the hub gives each cluster a heartbeat period of 80 s.
-    pushesPerMinute: turns && 2 * Math.max(1, clusters.length),
+    pushesPerMinute: setup.gateway ? pushBudgetOf(setup) : turns && 2 * Math.max(1, clusters.length),
+    gateway: gateway ? GATEWAY_URL : undefined,
     deletionBudget: budget && { minimum: budget },
     stateRepo: stateRepo && STATE_REPO,
   });

@@ -1,4 +1,4 @@
-import { type App, CLUSTERS } from '../history/history.js';
+import { type App, CLUSTERS, type Home } from '../history/history.js';
 
 export interface AppState extends App {
   /** Unique to each edit. Every object has it in an annotation, and for a Job it also names the run. */
@@ -20,6 +20,13 @@ export interface Source {
   readonly drained: readonly string[];
   readonly apps: readonly AppState[];
   readonly approvals: readonly Approval[];
+  /** The Fleet names the gateway, which serves every cluster but those that name the state repository. */
+  readonly gateway?: boolean;
+  readonly outside?: readonly string[];
+  /** Every Cluster has `gitmada.io/move: Now`. */
+  readonly movesNow?: boolean;
+  /** The clusters that list a key which is not their agent's. */
+  readonly rekeyed?: readonly string[];
   /** The app whose file cannot be parsed. */
   readonly broken?: string;
 }
@@ -49,6 +56,9 @@ export const keyOfApp = (app: App) => `${GROUPS[app.kind] ?? ''}/${app.kind}/${n
 
 /** The app of this name, or undefined if the source does not currently have it. */
 export const appIn = (source: Source, name: string) => source.apps.find((app) => app.name === name && !app.absent);
+
+export const homeOf = ({ gateway, outside }: Source, cluster: string): Home =>
+  gateway && !outside?.includes(cluster) ? 'gateway' : 'git';
 
 /** The clusters that an app's policy names, in the order of its terms. */
 export const namedBy = ({ on = CLUSTERS }: App) => on;

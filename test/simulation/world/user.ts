@@ -1,7 +1,7 @@
 import type { UserAction } from '../history/history.js';
 import { START_TIME } from '../runtime/scheduler.js';
 import { filesOf } from './source-files.js';
-import { type AppState, type Approval, type Source, withSharedPolicies } from './source.js';
+import { type AppState, type Approval, type Source, homeOf, withSharedPolicies } from './source.js';
 import type { World } from './world.js';
 
 export const SOURCE_REF = 'refs/heads/main';
@@ -26,7 +26,9 @@ export class User {
   begin(): void {
     const { setup, apps } = this.world.history;
     const first = apps.map((app) => ({ ...app, revision: 'r0' }));
-    this.#commit(withSharedPolicies({ clusters: setup.clusters, drained: [], apps: first, approvals: [] }));
+    const outside = setup.stateRepo && setup.outside ? [setup.outside] : [];
+    const homes = setup.gateway && { gateway: setup.gateway === 'first', outside, rekeyed: [] };
+    this.#commit(withSharedPolicies({ clusters: setup.clusters, drained: [], apps: first, approvals: [], ...homes }));
   }
 
   /** Commits and pushes an action. Returns false if the action changes nothing. */
@@ -46,6 +48,15 @@ export class User {
   /** Fixes the source if it is broken, and force-pushes the clone. */
   pushValidSource(): void {
     if (!this.act({ do: 'fix' })) this.world.repository.setRef(SOURCE_REF, this.#branch.at(-1));
+  }
+
+  /** Lists every agent's key again, if a commit has ever removed one. A cluster that left without it joins again. */
+  restoreKeys(): void {
+    const rekeyed = [...this.sources.values()].flatMap((source) =>
+      source.rekeyed.filter((name) => source.clusters.includes(name)),
+    );
+    const clusters = rekeyed.reduce(including, this.source.clusters);
+    if (rekeyed.length > 0) this.#commit({ ...this.source, clusters, rekeyed: [], broken: undefined });
   }
 
   #after(action: Exclude<UserAction, { do: 'force-push' }>): Source {
@@ -111,15 +122,28 @@ export class User {
         if (how === 'unapproved') return left;
         return approving(left, { clusters: [cluster], how: how === 'delete' ? undefined : how });
       }
+      case 'move':
+      case 'remove-key':
+      case 'restore-key':
+        return this.world.history.setup.gateway ? { ...source, ...this.#accessAfter(action) } : source;
       case 'approve':
         if (action.app) return approving(source, { apps: target });
         return approving(source, action.cluster ? { clusters: [action.cluster] } : { apps: source.apps });
     }
   }
 
+  #accessAfter(action: Extract<UserAction, { do: 'move' | 'remove-key' | 'restore-key' }>): Partial<Source> {
+    const { rekeyed, outside } = this.source;
+    const { cluster } = action;
+    if (action.do !== 'move') return { rekeyed: (action.do === 'remove-key' ? including : without)(rekeyed, cluster) };
+    const movesNow = action.now;
+    if (!cluster || !this.world.history.setup.stateRepo) return { movesNow, gateway: action.to === 'gateway' };
+    return { movesNow, outside: (action.to === 'git' ? including : without)(outside, cluster) };
+  }
+
   #commit(source: Source): void {
     const { repository, history, scheduler } = this.world;
-    for (const cluster of source.clusters) this.world.ensureSite(cluster);
+    for (const cluster of source.clusters) this.world.ensureSite(cluster, homeOf(source, cluster));
     const commit = repository.commit(SOURCE_REF, filesOf(source, history.setup), {
       parents: this.#branch.slice(-1),
       time: START_TIME + Math.floor(scheduler.now),
