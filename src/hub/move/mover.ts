@@ -121,10 +121,10 @@ export class Mover {
     this.#listedAt = sequence;
     const unopened = moving.filter(({ name, movedFrom }) => movedFrom && !isOpen(movedFrom, tips.get(name)));
     await this.#fetchReports(unopened, signal);
-    for (const byCluster of [this.#waitingAt, this.#copies])
-      for (const name of byCluster.keys()) if (!moving.some((each) => each.name === name)) byCluster.delete(name);
 
     const evidence = new Map(moving.map((member) => [member.name, this.#evidenceOf(member, state)]));
+    for (const byCluster of [this.#waitingAt, this.#copies])
+      for (const name of byCluster.keys()) if (!evidence.has(name)) byCluster.delete(name);
     const seen = moving.map((member) => {
       const { name } = member;
       return [evidence.get(name), this.#oldRefsOf(member), heartbeats.get(name)?.unconfirmed];
@@ -193,7 +193,7 @@ export class Mover {
       : [this.#oldRefsOf(member), routed];
     if (!next) return void plan.held.add(name);
 
-    if (isSwitching) this.#copies.delete(name);
+    if (isSwitching) for (const byCluster of [this.#waitingAt, this.#copies]) byCluster.delete(name);
     const { store } = this.reader;
     const isAtomic = stateRepo === GATEWAY_REPO;
     const wasOpened = !isSwitching && isOpen(movedFrom, tips.get(name));

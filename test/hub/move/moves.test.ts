@@ -2,9 +2,11 @@ import { describe, expect, it } from 'vitest';
 import { GATEWAY_REPO } from '../../../src/api/protocol/cluster-access.js';
 import { HubStopped } from '../../../src/hub/read/consistency.js';
 import { LEDGER_REF, STATE_REF, statusRef, workRef } from '../../../src/state/refs.js';
+import { configMap } from '../../support/manifests.js';
 import { GATEWAY, MoveRig, SOURCE, STATE } from './rig.js';
 
 const ALL_REFS = ['heartbeat', 'status', 'work'];
+const LATER = '/ConfigMap/default/later';
 const NOW = { 'gitmada.io/move': 'Now' };
 const shareOf = async (rig, name) => (await rig.read()).reports.get('a')?.works.get(`batch/Job/default/${name}`)?.share;
 const switched = (rig) => rig.until(async () => (await rig.member()).movedFrom);
@@ -89,6 +91,35 @@ describe('a running cluster', () => {
 });
 
 describe('an agent with the old --repo', () => {
+  it('moves if it runs only now and then, with --once', async () => {
+    const rig = await reporting({}, { 'gitmada.io/heartbeat': '10m' });
+    rig.stopAgent();
+    rig.commit({ gateway: GATEWAY });
+    for (const reason of ['MoveAwaitsAgent', 'MoveSwitched']) {
+      await rig.until(async () => (await rig.reason()) === reason);
+      await rig.pass(6);
+      let failures;
+      void rig.newAgent(SOURCE).runOnce(new AbortController().signal).then((result) => (failures = result));
+      await rig.until(() => failures);
+      expect(failures).toEqual([]);
+    }
+    await rig.settledOn(GATEWAY_REPO);
+  });
+
+  it('goes back on request when the gateway is gone for good, and then takes a new --repo as ever', async () => {
+    const rig = await onGateway();
+    rig.blocked.add(GATEWAY);
+    rig.annotations = NOW;
+    rig.commit({});
+    rig.startHub({ gateway: undefined });
+    await rig.settledOn(undefined);
+    expect((await shareOf(rig, 'first')).state).toBe('Claimed');
+    rig.commit({ stateRepo: STATE });
+    await rig.until(() => rig.refsIn(STATE).includes('work'));
+    await rig.restartAgent(STATE);
+    await rig.until(() => rig.refsIn(STATE).includes('status'), 20);
+  });
+
   it('finds the gateway after a restart, though its token is revoked', async () => {
     const rig = await onGateway();
     rig.blocked.add(SOURCE);
@@ -152,6 +183,27 @@ describe('an agent that is given the gateway before its cluster has moved', () =
     await rig.settledOn(GATEWAY_REPO, 400);
     await rig.until(() => rig.started.includes('second'));
     expect([rig.started, rig.refsIn(STATE)]).toEqual([['first', 'second'], []]);
+  });
+
+  it.each([
+    ['deletes', false],
+    ['orphans', true],
+  ])('%s a removed object, where git being restored from a backup is %s', async (_, isRestored) => {
+    const rig = await reporting({}, { 'gitmada.io/heartbeat': '10m' });
+    const [backup, objects] = [rig.repos.get(SOURCE).snapshot(), rig.objects];
+    rig.objects = [...objects, configMap('later', {})];
+    rig.commit();
+    await rig.until(async () => (await rig.read()).reports.get('a').works.get(LATER));
+    rig.stopAgent();
+    rig.stopHub();
+    await rig.pass(1);
+    if (isRestored) rig.repos.get(SOURCE).restore(backup);
+    rig.objects = objects;
+    rig.startHub();
+    for (const pushesPerMinute of [100, 101, 102]) await (rig.commit({ gateway: GATEWAY, pushesPerMinute }), rig.pass(6));
+    rig.startAgent(GATEWAY);
+    await rig.settledOn(GATEWAY_REPO);
+    expect(rig.cluster.get(LATER) !== undefined).toBe(isRestored);
   });
 
   it('learns of a claim that another pod pushes to the old repository after the switch', async () => {

@@ -80,15 +80,19 @@ export class MoveRig {
 
   /** The agent has no state folder. Call `stopAgent` first, unless this one is a standby. */
   startAgent(url) {
+    const agent = this.newAgent(url);
+    void agent.run(this.#signal((stop) => (this.stopAgent = stop)));
+    return agent;
+  }
+
+  newAgent(url) {
     const [name, random] = [`agent-${++this.#agents}`, 0.5 + this.#agents / 1e9];
     const open = (each) => ({ ...this.#throughFirewall(each, name), open });
-    const agent = new Agent({
+    return new Agent({
       ...{ cluster: 'a', namespace: 'default', kube: this.cluster.api(name), remote: open(url), intervalMs: 5000 },
       ...{ clock: { ...clock, random: () => random }, logger: this.#logger() },
       keys: { signing: () => agentKey, hub: () => [hubKey.publicKey] },
     });
-    void agent.run(this.#signal((stop) => (this.stopAgent = stop)));
-    return agent;
   }
 
   async restartAgent(url, { isRebuilt = false } = {}) {

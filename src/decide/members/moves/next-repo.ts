@@ -1,7 +1,7 @@
 import { ANNOTATIONS } from '../../../api/kubernetes/well-known.js';
 import type { Ledger, Member } from '../../../api/ledger/ledger.js';
 import type { FormerRepo, MoveEvidence, RepoMove } from '../../../api/ledger/repo-move.js';
-import { GATEWAY_REPO, accessOf, movesByItself } from '../../../api/protocol/cluster-access.js';
+import { GATEWAY_REPO, agentKeysOf, movesByItself, stateRepoOf } from '../../../api/protocol/cluster-access.js';
 import { type HeartbeatSettings, chosenHeartbeat } from '../../../api/protocol/heartbeat-period.js';
 import type { Report } from '../../../api/protocol/report.js';
 import type { Cluster } from '../../../api/source/cluster.js';
@@ -26,6 +26,11 @@ export interface MoveContext {
   /** The URL of the source repository. */
   readonly repo: string;
   readonly now: number;
+}
+
+interface Switch {
+  /** The switch rests on a fresh report in which the agent says that it is ready. */
+  readonly isOnReport: boolean;
 }
 
 /** Takes a cluster one step towards the state repository that the source names. `known` is absent for a new cluster. */
@@ -58,29 +63,40 @@ export function heartbeatWhileMoving(
 }
 
 function stepTowards(cluster: Cluster, known: Member | undefined, context: MoveContext): MemberRepo {
-  const { stateRepo: wanted, agentKeys } = accessOf(cluster, context.fleet);
+  const wanted = stateRepoOf(cluster, context.fleet);
   if (!known) return { stateRepo: wanted };
   const movedFrom = nextFormerRepo(known, context);
   const stays = { stateRepo: known.stateRepo, movedFrom };
   if (wanted === known.stateRepo) return stays;
   if (!movesByItself(known.stateRepo, wanted)) return { stateRepo: wanted, movedFrom };
 
-  const isUnasked = cluster.annotations[ANNOTATIONS.move] === 'Now';
-  if (movedFrom && !movedFrom.isConfirmed && movedFrom.repo === wanted) {
-    // The move is reverted before the agent has reported from its new repository. It may never get there.
-    if (isUnasked || movedFrom.lastAccepted === undefined) return switched(known, wanted, context, true);
-  }
+  if (isRevertedEarly(cluster, movedFrom, wanted)) return switched(known, wanted, context, { isOnReport: false });
   const move = offered(known, wanted, context);
-  const evidence = context.evidence?.get(known.name);
-  const isDue =
-    evidence?.canReadTarget && known.move?.sequence === move.sequence && (movedFrom?.isConfirmed ?? !movedFrom);
-  if (!isDue || (wanted === GATEWAY_REPO && !agentKeys)) return { ...stays, move };
-  const isReady =
-    context.isFresh(known.name) &&
-    !obstacleTo({ ...known, agentKeys, move }, context.reports.get(known.name), context.ledger);
-  return isReady || isUnasked || evidence.isAgentWaiting
-    ? switched(known, wanted, context, !isReady)
-    : { ...stays, move };
+  // One move at a time, and not in the decision that offers it, since the hub has yet to look at the new repository.
+  const isDue = known.move?.sequence === move.sequence && (movedFrom?.isConfirmed ?? !movedFrom);
+  const how = isDue ? howToSwitch(cluster, { ...known, move }, context) : undefined;
+  return how ? switched(known, wanted, context, how) : { ...stays, move };
+}
+
+const isForced = ({ annotations }: Cluster): boolean => annotations[ANNOTATIONS.move] === 'Now';
+
+/**
+ * Whether to go straight back, because the agent has not reported from its new repository and may never get there. One
+ * that did not ask for the switch from the old repository may not know that address, and gets an offer instead.
+ */
+function isRevertedEarly(cluster: Cluster, movedFrom: FormerRepo | undefined, wanted: string | undefined): boolean {
+  if (!movedFrom || movedFrom.isConfirmed || movedFrom.repo !== wanted) return false;
+  return movedFrom.lastAccepted === undefined || isForced(cluster);
+}
+
+/** Undefined while the member must stay. */
+function howToSwitch(cluster: Cluster, known: Member & { move: RepoMove }, context: MoveContext): Switch | undefined {
+  const { name } = known;
+  const evidence = context.evidence?.get(name);
+  const obstacle = obstacleTo({ ...known, agentKeys: agentKeysOf(cluster) }, context.reports.get(name), context.ledger);
+  if (!evidence?.canReadTarget || obstacle?.reason === 'MoveNeedsKeys') return undefined;
+  if (!obstacle && context.isFresh(name)) return { isOnReport: true };
+  return evidence.isAgentWaiting || isForced(cluster) ? { isOnReport: false } : undefined;
 }
 
 function offered({ name, move }: Member, to: string | undefined, context: MoveContext): RepoMove {
@@ -99,7 +115,7 @@ function offered({ name, move }: Member, to: string | undefined, context: MoveCo
   };
 }
 
-function switched(known: Member, to: string | undefined, context: MoveContext, isUnasked: boolean): MemberRepo {
+function switched(known: Member, to: string | undefined, context: MoveContext, { isOnReport }: Switch): MemberRepo {
   const { ledger, reports, now } = context;
   const report = reports.get(known.name);
   const movedFrom: FormerRepo = {
@@ -107,7 +123,7 @@ function switched(known: Member, to: string | undefined, context: MoveContext, i
     sequence: ledger.sequence + 1,
     since: now,
     mustClose: /* mutant: move-closes-old */ unclaimedJobOn(known.name, ledger, report) !== undefined || undefined,
-    lastAccepted: isUnasked ? (report?.accepted?.ledgerCommit ?? 'none') : undefined,
+    lastAccepted: isOnReport ? undefined : (report?.accepted?.ledgerCommit ?? 'none'),
   };
   return { stateRepo: to, movedFrom };
 }
