@@ -57,16 +57,16 @@ export class AccessTable {
     for (const { name, stateRepo } of formerMembers ?? [])
       if (!this.#fromSource.has(name)) entries.set(name, { stateRepo });
     for (const { name, stateRepo, agentKeys } of ledger?.members.values() ?? [])
-      if (!this.#fromSource.has(name) && needsEntry({ stateRepo, agentKeys }))
+      if (!this.#fromSource.has(name))
         entries.set(name, { stateRepo, agentKeys });
-    for (const [name, access] of this.#fromSource) {
-      const member = ledger?.members.get(name);
-      const waits = member && movesByItself(member.stateRepo, access.stateRepo);
-      entries.set(name, waits ? { ...access, stateRepo: member.stateRepo } : access);
-    }
+    for (const [name, access] of this.#fromSource) entries.set(name, accessNow(access, ledger?.members.get(name)));
     for (const [name, { stateRepo }] of this.locations) entries.set(name, { ...entries.get(name), stateRepo });
     return new Map([...entries].filter(([, access]) => needsEntry(access)));
   }
+}
+
+function accessNow(wanted: ClusterAccess, member: ClusterAccess | undefined): ClusterAccess {
+  return member && movesByItself(member.stateRepo, wanted.stateRepo) ? { ...wanted, stateRepo: member.stateRepo } : wanted;
 }
 
 const needsEntry = ({ stateRepo, agentKeys }: ClusterAccess): boolean => Boolean(stateRepo ?? agentKeys);

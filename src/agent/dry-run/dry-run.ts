@@ -19,6 +19,7 @@ import { ClusterCache } from '../live/cluster-cache.js';
 import { discoverCluster } from '../live/discovery.js';
 import { KindRules } from '../live/kind-rules.js';
 import { Lookups } from '../live/lookups.js';
+import { recordedRemote } from '../move/repo-record.js';
 import type { AgentOptions } from '../options.js';
 import { blockersIn, bringsRevision, describeBlocker } from '../ordering/dependency-waits.js';
 import { forEachUntil } from '../parallel.js';
@@ -85,15 +86,16 @@ export function formatChanges(changes: readonly DryRunChange[]): string {
 }
 
 /** The context that handlers get in a real pass, but with a client that refuses every write. */
-async function loadContext(options: AgentOptions, signal: AbortSignal): Promise<HandlerContext> {
-  const { remote, cluster } = options;
+async function loadContext(given: AgentOptions, signal: AbortSignal): Promise<HandlerContext> {
   const refuse = (): never => {
     throw new Error('The dry run tried to write, and was stopped. This is a bug in gitmada.');
   };
-  const kube = fence(options.kube, refuse, signal);
-  const records = await FallbackRecords.open(kube, options);
-  const [accepted, inventory, { catalog }, refs] = await Promise.all([
-    AcceptedStamp.load(records),
+  const kube = fence(given.kube, refuse, signal);
+  const records = await FallbackRecords.open(kube, given);
+  const accepted = await AcceptedStamp.load(records);
+  const options = { ...given, remote: recordedRemote(given.remote, accepted.repo) };
+  const { remote, cluster } = options;
+  const [inventory, { catalog }, refs] = await Promise.all([
     Inventory.load(records),
     discoverCluster(kube),
     remote.listRefs([workRef(cluster)], signal),

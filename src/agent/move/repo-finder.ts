@@ -122,19 +122,24 @@ export class RepoFinder implements RepoTracking {
   /** Tries each address that is due. `isPatient` gives a failing repository time to come back first. */
   async look(signal: AbortSignal, { isPatient = true } = {}): Promise<void> {
     if (!this.options.remote.open) return;
-    const { state, remote } = this.#current;
+    const { state } = this.#current;
     const now = this.options.clock.elapsed();
     this.#failingSince = state === 'Failing' ? Math.min(this.#failingSince, now) : Infinity;
-    const isLost = state === 'NoWork' || now - this.#failingSince >= (isPatient ? PATIENCE_MS : 0);
-    const { moveTo, gateway = this.#record?.gateway } = this.parts.feed().newest?.settings ?? {};
-
+    const moveTo = this.parts.feed().newest?.settings.moveTo;
     if (moveTo === undefined) this.trial = undefined;
     else await this.#tryMove(moveTo, signal);
+
+    if (state === 'NoWork' || now - this.#failingSince >= (isPatient ? PATIENCE_MS : 0)) await this.#tryAll(signal);
+    else if (this.#isFlagNew) await this.#tryOther(this.#flag, { isLost: false, retryMs: OTHER_RETRY_MS }, signal);
+  }
+
+  async #tryAll(signal: AbortSignal): Promise<void> {
+    const { state, remote } = this.#current;
+    const gateway = this.parts.feed().newest?.settings.gateway ?? this.#record?.gateway;
     const pointer = state === 'NoWork' ? await this.#missingBranch.ask(remote, signal) : undefined;
-    const named = isLost ? [gateway, pointer].flatMap((url) => url ?? []) : [];
-    for (const url of named) await this.#tryOther(this.#open(url), { isLost, retryMs: NAMED_RETRY_MS }, signal);
-    const others = isLost ? [...this.#known.values()] : this.#isFlagNew ? [this.#flag] : [];
-    for (const repo of others) await this.#tryOther(repo, { isLost, retryMs: OTHER_RETRY_MS }, signal);
+    for (const url of [gateway, pointer].filter((each) => each !== undefined))
+      await this.#tryOther(this.#open(url), { isLost: true, retryMs: NAMED_RETRY_MS }, signal);
+    for (const repo of this.#known.values()) await this.#tryOther(repo, { isLost: true, retryMs: OTHER_RETRY_MS }, signal);
   }
 
   get #isFlagNew(): boolean {

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import type { Report } from '../../api/protocol/report.js';
 import type { WorkStamp } from '../../api/protocol/work.js';
+import type { Remote } from '../../git/remote.js';
 import type { WorkSnapshot } from '../../state/work-branch.js';
 
 export const repoRecordSchema = z.object({
@@ -16,6 +17,11 @@ export const repoRecordSchema = z.object({
 
 /** Where a cluster that uses the gateway, or has used it, finds its work branch. It is part of `gitmada-accepted`. */
 export type RepoRecord = z.infer<typeof repoRecordSchema>;
+
+/** Where agents that were given `flag` as their `--repo` have moved on to. */
+export function recordedRemote(flag: Remote, record: RepoRecord | undefined): Remote {
+  return record?.flag === flag.url && record.url !== flag.url ? (flag.open?.(record.url) ?? flag) : flag;
+}
 
 export interface StoredAcceptance {
   readonly stamp: WorkStamp | undefined;

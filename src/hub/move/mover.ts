@@ -185,33 +185,47 @@ export class Mover {
 
   #addSteps(plan: PlanDraft, member: Member, movedFrom: FormerRepo, { state, tips }: HubSnapshot): void {
     const { name, stateRepo } = member;
-    const routed = state.outages.has(name) ? undefined : refsOfCluster(state.refs, name);
-    // In the step that switches a cluster, the snapshot still has the refs of its old repository.
-    const isSwitching = this.reader.access.get(name)?.stateRepo !== stateRepo;
-    const [old, next] = isSwitching
-      ? [movedFrom.mustClose ? routed : refsOfCluster(state.refs, name), this.#others.refsOf(stateRepo, name)]
-      : [this.#oldRefsOf(member), routed];
+    const { old, next, isSwitching } = this.#sidesOf(member, state);
+    if (isSwitching) for (const byCluster of [this.#waitingAt, this.#copies]) byCluster.delete(name);
     if (!next) return void plan.held.add(name);
 
-    if (isSwitching) for (const byCluster of [this.#waitingAt, this.#copies]) byCluster.delete(name);
-    const { store } = this.reader;
     const isAtomic = stateRepo === GATEWAY_REPO;
     const wasOpened = !isSwitching && isOpen(movedFrom, tips.get(name));
     const steps = nextSteps({
       movedFrom,
       old,
       isOpen: wasOpened,
-      hasNewerReport: !wasOpened && isNewerReport(store, old?.status, next.status),
-      isReportSafe: isAtomic || (next.status !== undefined && next.status === this.#copies.get(name)),
+      hasNewerReport: !wasOpened && isNewerReport(this.reader.store, old?.status, next.status),
+      isReportSafe: isAtomic || this.#hasCopy(name, next),
     });
-    if (steps.copiesReport && old?.status) {
-      const to = isAtomic ? old.status : withoutParents(store, old.status);
-      if (!steps.mayOpen) this.#copies.set(name, to);
-      plan.updates.push(this.#updateIn(stateRepo, { ref: statusRef(name), from: next.status, to }));
-    }
+    if (steps.copiesReport) plan.updates.push(...this.#copyOf(member, old, next));
     if (!steps.mayOpen || (isSwitching && !isAtomic)) plan.held.add(name);
     else if (!wasOpened) plan.opened.set(name, next.work);
-    if (!isSwitching) plan.deletions.push({ member, refs: old ?? {}, kinds: steps.deletes ?? [] });
+    if (!isSwitching) plan.deletions.push(deletionOf(member, old, steps.deletes));
+  }
+
+  /** The cluster's refs in its old and its new repository, as far as those can be read. */
+  #sidesOf(member: Member, { refs, outages }: FleetState): { old?: ClusterRefs; next?: ClusterRefs; isSwitching: boolean } {
+    const { name, stateRepo, movedFrom } = member;
+    const [routed, isDown] = [refsOfCluster(refs, name), outages.has(name)];
+    // In the step that switches a cluster, the fleet was still read from its old repository.
+    if (this.reader.access.get(name)?.stateRepo === stateRepo)
+      return { old: this.#oldRefsOf(member), next: isDown ? undefined : routed, isSwitching: false };
+    const old = isDown && movedFrom?.mustClose ? undefined : routed;
+    return { old, next: this.#others.refsOf(stateRepo, name), isSwitching: true };
+  }
+
+  /** A busy agent may always have a newer report than the last copy, so one that this hub has made is good enough. */
+  #hasCopy(cluster: string, { status }: ClusterRefs): boolean {
+    return status !== undefined && status === this.#copies.get(cluster);
+  }
+
+  #copyOf({ name, stateRepo }: Member, old: ClusterRefs | undefined, next: ClusterRefs): MovePlan['updates'] {
+    const status = old?.status;
+    if (status === undefined) return [];
+    const to = stateRepo === GATEWAY_REPO ? status : withoutParents(this.reader.store, status);
+    this.#copies.set(name, to);
+    return [this.#updateIn(stateRepo, { ref: statusRef(name), from: next.status, to })];
   }
 
   #deletionsIn(repo: Repo, all: readonly Deletion[]): MovePlan['updates'] {
@@ -242,6 +256,8 @@ export class Mover {
     return repo === GATEWAY_REPO ? update : { ...update, remote: this.#others.open(repo) };
   }
 }
+
+const deletionOf = (member: Member, refs: ClusterRefs = {}, kinds: Deletion['kinds'] = []): Deletion => ({ member, refs, kinds });
 
 function isOpen({ sequence, isConfirmed }: FormerRepo, tip: { stamp?: { sequence: number } } | undefined): boolean {
   return isConfirmed ?? (tip?.stamp !== undefined && tip.stamp.sequence >= sequence);

@@ -1,5 +1,5 @@
 import { clustersOf } from '../../api/ledger/cluster-set.js';
-import type { Ledger } from '../../api/ledger/ledger.js';
+import type { Ledger, Member } from '../../api/ledger/ledger.js';
 import type { Report } from '../../api/protocol/report.js';
 import { type WorkStamp, comparePositions } from '../../api/protocol/work.js';
 import type { ObjectStore } from '../../git/object-store.js';
@@ -28,34 +28,38 @@ export interface Publication {
 }
 
 /** Plans the ref updates that bring every work branch in line with the ledger, and delete former members' refs. */
-export function planPublication(
-  store: ObjectStore,
-  { ledger, ledgerCommit, tips, refs, reports, forced, opened, includes = (): boolean => true, now }: Publication,
-  memo?: ProjectionMemo,
-): RefUpdate[] {
-  const { fleetId, epoch, sequence, members } = ledger;
-  const included = [...members.values()].filter(({ name }) => includes(name));
+export function planPublication(store: ObjectStore, publication: Publication, memo?: ProjectionMemo): RefUpdate[] {
+  const { ledger, refs, includes = (): boolean => true } = publication;
+  const included = [...ledger.members.values()].filter(({ name }) => includes(name));
   const deletions = formerMemberDeletions(ledger, refs).filter(({ ref }) => includes(clusterOfRef(ref) ?? ''));
   if (included.length === 0) return deletions;
   const trees = projectLedger(store, ledger, memo);
   const awaited = awaitedSequences(ledger);
-  const updates: RefUpdate[] = [];
-  for (const { name: cluster, membershipId, since, move } of included) {
-    const tip = opened?.has(cluster) ? undefined : tips.get(cluster);
+  const updates = included.flatMap((member) => {
+    const { name: cluster, since, move } = member;
     const tree = trees.get(cluster);
-    const dropsHistory = mustDropHistory(ledger, cluster, tip);
     const earliest = Math.max(since, move?.sequence ?? 0, /* mutant: awaited-sequence */ awaited.get(cluster) ?? 0);
-    const wanted = { fleetId, cluster, membershipId, epoch, sequence: earliest };
-    const isUpToDate = !dropsHistory && tip?.tree === tree && isAcceptableToAgent(tip, wanted, reports.get(cluster));
-    if (tree === undefined || (isUpToDate && !forced?.has(cluster))) continue;
-    const stamp = { fleetId, cluster, membershipId, epoch, sequence, ledgerCommit };
-    updates.push({
-      ref: workRef(cluster),
-      from: tip?.commit ?? opened?.get(cluster),
-      to: writeWorkCommit(store, { tree, stamp, previous: dropsHistory ? undefined : tip?.commit, now }),
-    });
-  }
+    return tree === undefined ? [] : workUpdate(store, publication, member, { tree, earliest });
+  });
   return [...updates, ...deletions];
+}
+
+/** No update if the work branch has this tree, from the decision `earliest` or a later one. */
+function workUpdate(
+  store: ObjectStore,
+  { ledger, ledgerCommit, tips, reports, forced, opened, now }: Publication,
+  { name: cluster, membershipId }: Member,
+  { tree, earliest }: { tree: Oid; earliest: number },
+): RefUpdate[] {
+  const { fleetId, epoch, sequence } = ledger;
+  const tip = opened?.has(cluster) ? undefined : tips.get(cluster);
+  const dropsHistory = mustDropHistory(ledger, cluster, tip);
+  const wanted = { fleetId, cluster, membershipId, epoch, sequence: earliest };
+  const isUpToDate = !dropsHistory && tip?.tree === tree && isAcceptableToAgent(tip, wanted, reports.get(cluster));
+  if (isUpToDate && !forced?.has(cluster)) return [];
+  const stamp = { fleetId, cluster, membershipId, epoch, sequence, ledgerCommit };
+  const to = writeWorkCommit(store, { tree, stamp, previous: dropsHistory ? undefined : tip?.commit, now });
+  return [{ ref: workRef(cluster), from: tip?.commit ?? opened?.get(cluster), to }];
 }
 
 /**

@@ -76,6 +76,16 @@ function checkScope(observation: FleetObservation, request: Request): WaitResult
   const ignored = ignoreSilent ? ignorable(asked, observation) : ClusterSet.EMPTY;
   if (ignored.size > 0 && ignored === asked) return waiting(`No cluster is reporting: ${ignored.toString()}`);
   if (goal === 'moved') return checkMoves(fleet, asked.minus(ignored));
+  return checkClusters(observation, { ...request, goal }, { asked, ignored });
+}
+
+function checkClusters(
+  observation: FleetObservation,
+  request: Request & { readonly goal: 'applied' | 'healthy' },
+  { asked, ignored }: { asked: ClusterSet; ignored: ClusterSet },
+): WaitResult {
+  const { fleet } = observation;
+  const { goal } = request;
   const judgement = judge(observation, asked.minus(ignored), request);
   const { scope } = judgement;
   const progress = progressOfDecided(fleet, scope);

@@ -101,18 +101,13 @@ function howToSwitch(cluster: Cluster, known: Member & { move: RepoMove }, conte
 
 function offered({ name, move }: Member, to: string | undefined, context: MoveContext): RepoMove {
   const { fleet, ledger, now, repo } = context;
-  const earlier = move?.to === to ? move : undefined;
+  const url = (to === GATEWAY_REPO ? fleet.gateway : to) ?? repo;
+  const sequence = ledger.sequence + 1;
+  if (!move || move.to !== to) return { to, url, sequence, since: now, wasShared: context.isShared(name) || undefined };
+  const canRead = context.evidence?.get(name)?.canReadTarget ?? !move.isUnreadable;
   // Hubs and previews may spell the source repository's URL differently, so the first spelling stays.
-  const url = to === GATEWAY_REPO ? (fleet.gateway ?? '') : (to ?? earlier?.url ?? repo);
-  const canRead = earlier && context.evidence?.get(name)?.canReadTarget;
-  return {
-    to,
-    url,
-    sequence: earlier?.url === url ? earlier.sequence : ledger.sequence + 1,
-    since: earlier?.since ?? now,
-    wasShared: earlier?.wasShared ?? (context.isShared(name) || undefined),
-    isUnreadable: canRead === undefined ? earlier?.isUnreadable : !canRead || undefined,
-  };
+  const hasNewUrl = to !== undefined && url !== move.url;
+  return { ...move, ...(hasNewUrl && { url, sequence }), isUnreadable: !canRead || undefined };
 }
 
 function switched(known: Member, to: string | undefined, context: MoveContext, { isOnReport }: Switch): MemberRepo {
