@@ -57,8 +57,7 @@ export class AccessTable {
     for (const { name, stateRepo } of formerMembers ?? [])
       if (!this.#fromSource.has(name)) entries.set(name, { stateRepo });
     for (const { name, stateRepo, agentKeys } of ledger?.members.values() ?? [])
-      if (!this.#fromSource.has(name))
-        entries.set(name, { stateRepo, agentKeys });
+      if (!this.#fromSource.has(name)) entries.set(name, { stateRepo, agentKeys });
     for (const [name, access] of this.#fromSource) entries.set(name, accessNow(access, ledger?.members.get(name)));
     for (const [name, { stateRepo }] of this.locations) entries.set(name, { ...entries.get(name), stateRepo });
     return new Map([...entries].filter(([, access]) => needsEntry(access)));
@@ -66,7 +65,9 @@ export class AccessTable {
 }
 
 function accessNow(wanted: ClusterAccess, member: ClusterAccess | undefined): ClusterAccess {
-  return member && movesByItself(member.stateRepo, wanted.stateRepo) ? { ...wanted, stateRepo: member.stateRepo } : wanted;
+  return member && movesByItself(member.stateRepo, wanted.stateRepo)
+    ? { ...wanted, stateRepo: member.stateRepo }
+    : wanted;
 }
 
 const needsEntry = ({ stateRepo, agentKeys }: ClusterAccess): boolean => Boolean(stateRepo ?? agentKeys);

@@ -139,7 +139,8 @@ export class RepoFinder implements RepoTracking {
     const pointer = state === 'NoWork' ? await this.#missingBranch.ask(remote, signal) : undefined;
     for (const url of [gateway, pointer].filter((each) => each !== undefined))
       await this.#tryOther(this.#open(url), { isLost: true, retryMs: NAMED_RETRY_MS }, signal);
-    for (const repo of this.#known.values()) await this.#tryOther(repo, { isLost: true, retryMs: OTHER_RETRY_MS }, signal);
+    for (const repo of this.#known.values())
+      await this.#tryOther(repo, { isLost: true, retryMs: OTHER_RETRY_MS }, signal);
   }
 
   get #isFlagNew(): boolean {

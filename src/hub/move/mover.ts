@@ -205,7 +205,10 @@ export class Mover {
   }
 
   /** The cluster's refs in its old and its new repository, as far as those can be read. */
-  #sidesOf(member: Member, { refs, outages }: FleetState): { old?: ClusterRefs; next?: ClusterRefs; isSwitching: boolean } {
+  #sidesOf(
+    member: Member,
+    { refs, outages }: FleetState,
+  ): { old?: ClusterRefs; next?: ClusterRefs; isSwitching: boolean } {
     const { name, stateRepo, movedFrom } = member;
     const [routed, isDown] = [refsOfCluster(refs, name), outages.has(name)];
     // In the step that switches a cluster, the fleet was still read from its old repository.
@@ -257,7 +260,11 @@ export class Mover {
   }
 }
 
-const deletionOf = (member: Member, refs: ClusterRefs = {}, kinds: Deletion['kinds'] = []): Deletion => ({ member, refs, kinds });
+const deletionOf = (member: Member, refs: ClusterRefs = {}, kinds: Deletion['kinds'] = []): Deletion => ({
+  member,
+  refs,
+  kinds,
+});
 
 function isOpen({ sequence, isConfirmed }: FormerRepo, tip: { stamp?: { sequence: number } } | undefined): boolean {
   return isConfirmed ?? (tip?.stamp !== undefined && tip.stamp.sequence >= sequence);

@@ -99,7 +99,10 @@ describe('an agent with the old --repo', () => {
       await rig.until(async () => (await rig.reason()) === reason);
       await rig.pass(6);
       let failures;
-      void rig.newAgent(SOURCE).runOnce(new AbortController().signal).then((result) => (failures = result));
+      void rig
+        .newAgent(SOURCE)
+        .runOnce(new AbortController().signal)
+        .then((result) => (failures = result));
       await rig.until(() => failures);
       expect(failures).toEqual([]);
     }
@@ -200,7 +203,8 @@ describe('an agent that is given the gateway before its cluster has moved', () =
     if (isRestored) rig.repos.get(SOURCE).restore(backup);
     rig.objects = objects;
     rig.startHub();
-    for (const pushesPerMinute of [100, 101, 102]) await (rig.commit({ gateway: GATEWAY, pushesPerMinute }), rig.pass(6));
+    for (const pushesPerMinute of [100, 101, 102])
+      await (rig.commit({ gateway: GATEWAY, pushesPerMinute }), rig.pass(6));
     rig.startAgent(GATEWAY);
     await rig.settledOn(GATEWAY_REPO);
     expect(rig.cluster.get(LATER) !== undefined).toBe(isRestored);
@@ -238,7 +242,7 @@ describe('the old refs', () => {
     rig.blocked.add(GATEWAY);
     await rig.pass(60);
     expect(rig.repos.get(STATE).version).toBe(before);
-    expect(rig.logs.findLast(({ msg }) => msg === 'Changed the state repository').repo).toBe(GATEWAY);
+    expect(rig.logs.filter(({ msg }) => msg === 'Changed the state repository')).toMatchObject([{ repo: GATEWAY }]);
   });
 });
 

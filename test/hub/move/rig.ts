@@ -21,6 +21,9 @@ export const SOURCE = 'https://git.example.com/fleet.git';
 export const STATE = 'https://git.example.com/state.git';
 export const GATEWAY = 'https://gateway.example.com';
 
+/** The hub can always reach its own gateway, so it counts the cluster's silence. */
+const probe = async () => undefined;
+
 export class MoveRig {
   repos = new Map([SOURCE, STATE].map((url) => [url, new MemoryRepository(url)]));
   cluster = new ModelCluster({ clock, newId: randomUUID });
@@ -70,7 +73,7 @@ export class MoveRig {
     this.stopHub?.();
     const [signal, trigger] = [this.#signal((stop) => (this.stopHub = stop)), new Trigger(clock)];
     const hub = (this.hub = new Hub({
-      ...{ remote: this.#plain(SOURCE, 'hub'), branch: 'main', path: '.', keys: keysOf(hubKey), gateway: {} },
+      ...{ remote: this.#plain(SOURCE, 'hub'), branch: 'main', path: '.', keys: keysOf(hubKey), gateway: { probe } },
       ...{ intervalMs: 5000, clock, signal, logger: this.#logger(), wake: (ms) => trigger.fire(ms) },
       ...options,
     }));
