@@ -9,6 +9,13 @@ export interface ClusterTips {
   readonly status?: Oid;
 }
 
+export interface Heartbeat {
+  /** Whether the agent believes its latest report to be at `tipsOf(cluster).status`. */
+  readonly hasCurrentReport: boolean;
+  /** Where the agent says that it reached the gateway. */
+  readonly url?: string;
+}
+
 /** An agent's push to its status branch. Its size, its file names and the origin of its objects have been checked. */
 export interface StatusPush {
   readonly from: Oid | undefined;
@@ -33,11 +40,7 @@ export interface GatewayService {
   commitsOf(cluster: string): readonly Oid[];
   /** Calls `listener` whenever the cluster's tips or keys may have changed, until the returned function is called. */
   watch(cluster: string, listener: () => void): () => void;
-  /**
-   * `hasCurrentReport` is true if the agent believes its status branch to be at `tipsOf(cluster).status`. `url` is where
-   * the agent says that it reached the gateway.
-   */
-  heartbeat(cluster: string, heartbeat: { readonly hasCurrentReport: boolean; readonly url?: string }): void;
+  heartbeat(cluster: string, heartbeat: Heartbeat): void;
   /**
    * Moves the status branch by compare-and-swap. A report that changes a Job's claim or outcome is visible to nobody,
    * and is not answered, until it has landed on the git host. If this throws, the report may still land.

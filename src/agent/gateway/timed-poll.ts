@@ -8,7 +8,7 @@ import type { GatewayLink, GatewayPoll } from '../../git/gateway-link.js';
 export function timedPoll(
   { remote, clock }: Pick<AgentOptions, 'remote' | 'clock'>,
   { gateway, request, giveUpMs }: { gateway: GatewayLink; request: GatewayPoll; giveUpMs: number },
-  signal: AbortSignal,
+  signal?: AbortSignal,
 ): Promise<ClusterTips> {
   const limitMs = request.holdMs + giveUpMs;
   const send = (limit: AbortSignal): Promise<ClusterTips> =>

@@ -1,9 +1,10 @@
 import { messageOf } from '../../api/diagnostics.js';
+import { GATEWAY_HEARTBEAT_SECONDS } from '../../api/protocol/heartbeat-period.js';
 import type { ClusterTips } from '../../gateway/service.js';
+import type { GatewayLink, GatewayPoll } from '../../git/gateway-link.js';
 import { Trigger } from '../../runtime/trigger.js';
 import type { AgentOptions } from '../options.js';
 import { HoldLimit } from './hold-limit.js';
-import type { GatewayLink, GatewayPoll } from '../../git/gateway-link.js';
 import { PossibleGatewayError } from './errors.js';
 import { timedPoll } from './timed-poll.js';
 import { pollTiming, retryDelayMs } from './timing.js';
@@ -13,6 +14,10 @@ import { sameTips } from './tips.js';
 const AFTER_CHANGE_MS = 20;
 /** So that a gateway or proxy that holds no poll cannot make the agent spin. */
 const AFTER_EARLY_ANSWER_MS = 1000;
+/** Heartbeats are this far apart until a work commit tells the period, which may be shorter than the default. */
+const UNKNOWN_PERIOD_HOLD_MS = 2000;
+/** How long an agent that is stopping waits for its last heartbeat. */
+const LAST_HEARTBEAT_MS = 2000;
 /** A failure that lasts is logged this often. */
 const LOG_AGAIN_MS = 300_000;
 
@@ -25,9 +30,10 @@ export interface GatewayAnswer {
 
 export interface GatewayWatchParts {
   readonly options: Pick<AgentOptions, 'remote' | 'clock' | 'logger'>;
-  readonly periodMs: () => number;
-  /** The heartbeat to send now, if any. A standby has none. */
-  readonly heartbeat?: (known: ClusterTips) => GatewayPoll['heartbeat'];
+  /** The heartbeat period, once a work commit has told it. */
+  readonly periodSeconds: () => number | undefined;
+  /** The heartbeat to send now, if any. */
+  readonly heartbeat: (known: ClusterTips) => GatewayPoll['heartbeat'];
   readonly onAnswer: (answer: GatewayAnswer) => void;
 }
 
@@ -41,6 +47,8 @@ const weightOf = ({ heartbeat }: GatewayPoll): number => (heartbeat ? 1 + Number
  * pushes, so neither holds up a heartbeat.
  */
 export class GatewayWatch {
+  /** Resolves when the polls have stopped, and the last heartbeat has been sent. */
+  ended: Promise<void> = Promise.resolve();
   readonly #limit: HoldLimit;
   #tips: ClusterTips | undefined;
   #isRunning = false;
@@ -69,7 +77,7 @@ export class GatewayWatch {
   start(signal: AbortSignal): void {
     if (this.#isRunning || !this.parts.options.remote.gateway) return;
     this.#isRunning = true;
-    void this.#run(signal);
+    this.ended = this.#run(signal);
   }
 
   /** Polls again at once if there is now more to tell the hub, or the heartbeat period has become shorter. */
@@ -87,8 +95,12 @@ export class GatewayWatch {
     const { remote, clock } = this.parts.options;
     // An agent that starts while the hub is down must not be in a git host's long backoff when it returns.
     const mayBeGateway = remote.gateway !== undefined || error instanceof PossibleGatewayError;
-    return mayBeGateway ? retryDelayMs(failures, error, this.parts.periodMs(), clock) : undefined;
+    return mayBeGateway ? retryDelayMs(failures, error, this.#periodMs, clock) : undefined;
   };
+
+  get #periodMs(): number {
+    return (this.parts.periodSeconds() ?? GATEWAY_HEARTBEAT_SECONDS) * 1000;
+  }
 
   async #run(signal: AbortSignal): Promise<void> {
     const { remote, clock } = this.parts.options;
@@ -96,8 +108,18 @@ export class GatewayWatch {
       const pauseMs = await this.#step(gateway, signal);
       if (pauseMs > 0) await clock.sleep(pauseMs, signal);
     }
+    await this.#sendLastHeartbeat();
     this.#tips = undefined;
     this.#isRunning = false;
+  }
+
+  /** Gives the next agent, as after a node drain, all the time that the hub allows between two heartbeats. */
+  async #sendLastHeartbeat(): Promise<void> {
+    const { options } = this.parts;
+    const { gateway } = options.remote;
+    const request = { ...this.#request(), holdMs: 0 };
+    if (!gateway || !request.heartbeat || this.#failures > 0) return;
+    await timedPoll(options, { gateway, request, giveUpMs: LAST_HEARTBEAT_MS }).catch(() => undefined);
   }
 
   /** Returns the pause before the next step. */
@@ -121,8 +143,10 @@ export class GatewayWatch {
     const known = this.#tips ?? {};
     // Without a hold, the agent learns at once that the gateway is there again.
     const isUnsure = !this.#tips || this.#failures > 0;
-    const holdMs = isUnsure ? 0 : Math.min(pollTiming(this.parts.periodMs()).holdMs, this.#limit.ms);
-    return { known, holdMs, heartbeat: this.parts.heartbeat?.(known) };
+    const heartbeat = known.work === undefined ? undefined : this.parts.heartbeat(known);
+    const mayBeDue = heartbeat && this.parts.periodSeconds() === undefined;
+    const usualMs = mayBeDue ? UNKNOWN_PERIOD_HOLD_MS : pollTiming(this.#periodMs).holdMs;
+    return { known, holdMs: isUnsure ? 0 : Math.min(usualMs, this.#limit.ms), heartbeat };
   }
 
   /**
@@ -132,8 +156,8 @@ export class GatewayWatch {
    * cost a handshake. Undefined if `refresh` has ended the wait.
    */
   async #firstOutcome(gateway: GatewayLink, request: GatewayPoll, signal: AbortSignal): Promise<Outcome | undefined> {
-    const { options, periodMs } = this.parts;
-    const { graceMs, spareMs, giveUpMs } = pollTiming(periodMs());
+    const { options } = this.parts;
+    const { graceMs, spareMs, giveUpMs } = pollTiming(this.#periodMs);
     const end = new Trigger(options.clock);
     const open = (this.#open = { request, end, isOutdated: false as boolean });
     const outcomes: Outcome[] = [];
@@ -165,7 +189,7 @@ export class GatewayWatch {
 
   #noteFailure(err: unknown): number {
     const { clock, logger } = this.parts.options;
-    const retryInMs = Math.round(retryDelayMs(++this.#failures, err, this.parts.periodMs(), clock));
+    const retryInMs = Math.round(retryDelayMs(++this.#failures, err, this.#periodMs, clock));
     const [message, at] = [messageOf(err), clock.elapsed()];
     if (message !== this.#logged?.message || at >= this.#logged.at + LOG_AGAIN_MS) {
       logger.warn({ err, retryInMs }, 'Cannot poll the gateway');

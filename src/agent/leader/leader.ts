@@ -1,5 +1,6 @@
 import type { WorkStamp } from '../../api/protocol/work.js';
 import type { ClusterTips } from '../../gateway/service.js';
+import type { GatewayPoll } from '../../git/gateway-link.js';
 import type { KubeApi } from '../../kube/api.js';
 import { type PollOptions, poll } from '../../runtime/poll.js';
 import { Trigger } from '../../runtime/trigger.js';
@@ -8,7 +9,6 @@ import { CommitAcceptor } from '../desired/commit-acceptor.js';
 import type { WorkFeed, WorkRefusal } from '../desired/work-feed.js';
 import { describeBlockage } from '../fallback/blockage.js';
 import { FallbackRecords } from '../fallback/fallback-records.js';
-import type { GatewayPoll } from '../../git/gateway-link.js';
 import { refsOf } from '../gateway/tips.js';
 import { type GatewayAnswer, GatewayWatch } from '../gateway/watch.js';
 import { Inventory } from '../inventory.js';
@@ -110,7 +110,7 @@ export class Leader {
     this.#assertHeld = assertHeld;
     this.#watch = new GatewayWatch({
       options,
-      periodMs: () => this.reporter.heartbeatSettings.heartbeatSeconds * 1000,
+      periodSeconds: () => (commits.enforced?.settings ?? feed.lastSettings)?.heartbeatSeconds,
       heartbeat: (known) => this.#heartbeatFor(known),
       onAnswer: (answer) => this.#noteAnswer(answer),
     });
@@ -231,7 +231,7 @@ export class Leader {
       await afterPoll();
     };
     await Promise.all([
-      loop('fetch', fetch, { intervalMs, trigger: this.#fetchNow, retryMs }),
+      loop('fetch', fetch, { intervalMs, trigger: this.#fetchNow, retryMs }).then(() => watch.ended),
       polled
         .wait(FIRST_POLL_WAIT_MS, signal)
         .then(() => loop('reconcile', () => this.#reconcileAndWait(signal), { intervalMs: FIRST_PASS_RETRY_MS }))

@@ -66,6 +66,11 @@ export class Lease {
     return this.#blockage.blockers;
   }
 
+  /** Whether `acquire` has just seen another agent renew the Lease or the fallback lock. */
+  get isRenewedByOther(): boolean {
+    return [this.#leaseExpiry, this.#lockExpiry].some((expiry) => expiry.wasRenewedWithin(2 * this.timing.renewMs));
+  }
+
   assertHeld(): void {
     if (this.#msLeft() <= 0)
       throw new Superseded('The Lease gitmada-agent was not renewed in time, or has been released');

@@ -3,12 +3,12 @@ import { blockageCondition } from '../../api/protocol/blockage.js';
 import { GATEWAY_HEARTBEAT_SECONDS, type HeartbeatSettings } from '../../api/protocol/heartbeat-period.js';
 import type { Report, WorkReports } from '../../api/protocol/report.js';
 import type { ClusterTips } from '../../gateway/service.js';
+import type { GatewayPoll } from '../../git/gateway-link.js';
 import type { KubeApi } from '../../kube/api.js';
 import { Trigger } from '../../runtime/trigger.js';
 import { VERSION } from '../../runtime/version.js';
 import { CauseFinder } from '../causes/finder.js';
 import type { CommitAcceptor } from '../desired/commit-acceptor.js';
-import type { GatewayPoll } from '../../git/gateway-link.js';
 import { isOutage } from '../gateway/timing.js';
 import { WaitingJobs } from '../gateway/waiting-jobs.js';
 import type { Inventory } from '../inventory.js';
@@ -92,9 +92,9 @@ export class StatusReporter {
    * What a poll of the gateway may tell the hub. As with a git host, an agent that cannot report sends no heartbeat. But
    * a report that only waits for the gateway or its git host is no fault of the cluster's.
    */
-  heartbeatFor({ work, status }: ClusterTips): GatewayPoll['heartbeat'] {
+  heartbeatFor({ status }: ClusterTips): GatewayPoll['heartbeat'] {
     const { commits, publisher } = this.parts;
-    if (work === undefined || !commits.hasSeenCommit) return undefined;
+    if (!commits.hasSeenCommit && !commits.acceptedStamp) return undefined;
     if (/* mutant: no-heartbeat-without-report */ this.#failure === 'Other') return undefined;
     const isLatest = status !== undefined && status === publisher.latestCommit;
     return { hasCurrentReport: /* mutant: current-report */ isLatest && this.#failure === undefined };
@@ -191,8 +191,9 @@ export class StatusReporter {
       outcome = await this.#report(signal);
       this.#failure = undefined;
     } catch (error) {
+      if (signal.aborted) throw error;
       this.#failure = isOutage(error) ? 'Outage' : 'Other';
-      if (remote.gateway && this.lastResult && !signal.aborted) this.#waitingJobs.note(this.lastResult.works, error);
+      if (remote.gateway && this.lastResult) this.#waitingJobs.note(this.lastResult.works, error);
       throw error;
     } finally {
       afterReport?.();

@@ -39,6 +39,11 @@ export class Candidate {
     return this.#accepted !== undefined;
   }
 
+  /** Whether an agent has managed this cluster under this name before. */
+  get wasManaged(): boolean {
+    return this.#accepted?.stamp?.cluster === this.options.cluster;
+  }
+
   /** Whether the agent has a commit that this cluster may run, as of the last reads. */
   get hasCommit(): boolean {
     const tip = this.#tip;
@@ -83,12 +88,11 @@ export class Candidate {
    * Call after `readRecords`. In the other order, a commit that the leader accepts meanwhile would look like a rewind. For
    * the same reason the tips that a gateway has `told` serve only to see that nothing has changed.
    */
-  async readBranch(signal: AbortSignal, told?: ClusterTips): Promise<PolledTip> {
+  async readBranch(signal: AbortSignal, told?: ClusterTips, afterListing?: () => void): Promise<PolledTip> {
     const { options, feed } = this;
     const { stamp, proof } = this.#accepted ?? {};
-    const refs =
-      this.#unchangedRefs(told) ??
-      (await options.remote.listRefs([...refsToPoll(options.cluster), heartbeatRef(options.cluster)], signal));
+    const names = [...refsToPoll(options.cluster), heartbeatRef(options.cluster)];
+    const refs = this.#unchangedRefs(told) ?? (await options.remote.listRefs(names, signal).finally(afterListing));
     const commit = refs.get(workRef(options.cluster));
     if (commit === undefined) {
       if (this.#tip || !this.#refs) logMissingBranch(options);

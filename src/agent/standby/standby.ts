@@ -1,5 +1,4 @@
 import { messageOf } from '../../api/diagnostics.js';
-import { GATEWAY_HEARTBEAT_SECONDS } from '../../api/protocol/heartbeat-period.js';
 import { GitError } from '../../git/errors.js';
 import { poll } from '../../runtime/poll.js';
 import { Trigger } from '../../runtime/trigger.js';
@@ -18,6 +17,8 @@ import type { StartupCheck } from './startup-check.js';
 const DEFERENCE_RENEWALS = 2.5;
 /** Beside a leader, a standby that has passed its check polls git only once in this many intervals. */
 const IDLE_INTERVALS = 6;
+/** With a gateway, this many failed reads of the Lease are repeated without backoff, which would outlast the hub's patience. */
+const PROMPT_LEASE_RETRIES = 30;
 
 export interface StandbyParts {
   readonly options: AgentOptions;
@@ -42,6 +43,7 @@ export class Standby {
   readonly #watch: GatewayWatch;
   #freeSince: number | undefined;
   #polledAt = -Infinity;
+  #leaseReadAt = -Infinity;
   #hasPollFailed = false;
   /** Set while the Lease is free, and admission control keeps this agent from taking it. */
   #blocked: Blocked | undefined;
@@ -54,7 +56,8 @@ export class Standby {
     this.#tryNow = new Trigger(options.clock);
     this.#watch = new GatewayWatch({
       options,
-      periodMs: () => (feed.lastSettings?.heartbeatSeconds ?? GATEWAY_HEARTBEAT_SECONDS) * 1000,
+      periodSeconds: () => feed.lastSettings?.heartbeatSeconds,
+      heartbeat: () => (this.#isTakingOver ? { hasCurrentReport: false } : undefined),
       onAnswer: ({ isBack, hasNewWork }) => {
         if (isBack || hasNewWork) this.#pollNow.fire();
       },
@@ -64,6 +67,16 @@ export class Standby {
   /** Set if the agent refuses its work branch, and has no earlier commit to enforce. */
   get refusal(): WorkRefusal | undefined {
     return this.#candidate.refused?.refusal;
+  }
+
+  /**
+   * Whether the cluster is up, and only waits for this agent to fetch its commit or to outwait a crashed agent's Lease.
+   * Either can take longer than a gateway waits for a heartbeat.
+   */
+  get #isTakingOver(): boolean {
+    const { options, lease } = this.parts;
+    const isUp = this.isConnected && options.clock.elapsed() - this.#leaseReadAt < 2 * lease.timing.renewMs;
+    return isUp && !lease.isRenewedByOther && this.#candidate.wasManaged && !this.#candidate.refused;
   }
 
   /** Resolves to true once this agent holds the Lease, or to false if the signal aborts first. */
@@ -79,6 +92,7 @@ export class Standby {
     const tryLease = async (): Promise<void> => {
       isHeld = await this.#tryLease(signal);
       if (isHeld) done.abort(new Error('The agent has acquired the Lease'));
+      else this.#watch.refresh();
     };
     const onLeaseError = (err: unknown, retryInMs: number): void => {
       if (err instanceof Blocked && !this.#blocked) this.#pollNow.fire();
@@ -97,9 +111,18 @@ export class Standby {
     // Git and the Lease are polled separately, so that a git host that hangs cannot keep the agent from enforcing its
     // saved commit. The poll of git is not awaited: it may be in a read that cannot be aborted, and a Lease that has
     // just been taken must be renewed soon.
-    const pollGit = (): Promise<number | undefined> => this.#poll(signal).finally(() => this.#watch.start(signal));
-    void poll(pollGit, { intervalMs, clock, signal, trigger: this.#pollNow, retryMs, onError: onPollError });
-    const timing = { intervalMs: lease.timing.renewMs / 2, trigger: this.#tryNow };
+    void poll(() => this.#poll(signal), {
+      intervalMs,
+      clock,
+      signal,
+      trigger: this.#pollNow,
+      retryMs,
+      onError: onPollError,
+    });
+    const { renewMs } = lease.timing;
+    const retryLeaseMs = (failures: number): number | undefined =>
+      options.remote.gateway && failures <= PROMPT_LEASE_RETRIES ? renewMs : undefined;
+    const timing = { intervalMs: renewMs / 2, trigger: this.#tryNow, retryMs: retryLeaseMs };
     await poll(tryLease, { ...timing, clock, signal, onError: onLeaseError });
     outer.removeEventListener('abort', stop);
     return isHeld;
@@ -155,6 +178,7 @@ export class Standby {
       return this.#wantsFreeLease(signal);
     });
     this.isConnected = true;
+    this.#leaseReadAt = options.clock.elapsed();
     this.#blocked = undefined;
     if (isFree) return isHeld;
     this.#freeSince = undefined;
@@ -191,7 +215,7 @@ export class Standby {
     if (isIdle && clock.elapsed() < this.#polledAt + IDLE_INTERVALS * intervalMs) return undefined;
     this.#polledAt = clock.elapsed();
     await candidate.readRecords(signal);
-    const tip = await candidate.readBranch(signal, this.#watch.tips);
+    const tip = await candidate.readBranch(signal, this.#watch.tips, () => this.#watch.start(signal));
     this.#hasPollFailed = false;
     await check.advance(tip, { checksLease: this.#freeSince === undefined }, signal);
     if (this.#freeSince !== undefined && candidate.hasCommit) this.#tryNow.fire();

@@ -13,7 +13,7 @@ export const LONGEST_HOLD_MS = 50_000;
 /** A long poll. It is answered with 200 and the tips as soon as they differ from `known`, or else with 204. */
 export interface Poll {
   readonly known: Tips;
-  /** False for a standby agent, whose polls say nothing about the cluster. */
+  /** False if the poll says nothing about the cluster, as from a standby beside a leader. */
   readonly isHeartbeat: boolean;
   /** Whether `known.status` holds the agent's latest report. Default: false. */
   readonly isReportSent?: boolean;

@@ -12,7 +12,8 @@ export const REFUSALS = {
   BadRequest: { status: 400, message: "The request does not follow the gateway's protocol." },
   SignInNeeded: {
     status: 401,
-    message: 'This is a gitmada gateway. Only an agent can use it, and signs in with its --signing-key.',
+    message:
+      'This is a gitmada gateway, and no token works here. An agent that shows this is too old to sign in: upgrade it, or give it the git repository again. Other commands and git need the URL of the git repository.',
   },
   KeyRefused: { status: 403, message: 'The gateway does not take this key for this cluster.' },
   NotFound: { status: 404, message: 'This is a gitmada gateway, and has nothing at this path.' },

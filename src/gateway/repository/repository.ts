@@ -7,7 +7,7 @@ import type { PushResult } from '../../git/remote.js';
 import type { Clock } from '../../runtime/clock.js';
 import { type ClusterCommits, allCommits } from '../../state/state-branch.js';
 import { distrust } from '../../state/trust.js';
-import type { ClusterTips, GatewayService, StatusPush } from '../service.js';
+import type { ClusterTips, GatewayService, Heartbeat, StatusPush } from '../service.js';
 import { JobRecords } from './job-records.js';
 import { type Refusal, Suspects } from './suspects.js';
 import { UnlandedReports, stale } from './unlanded-reports.js';
@@ -17,10 +17,15 @@ const TAKEOVER_READ_MS = 5000;
 /** How many past commits of the branch are remembered, to recognize a host that has gone back to one. */
 const REMEMBERED_COMMITS = 2000;
 
+export interface HeardHeartbeat extends Heartbeat {
+  /** The agent's latest report has arrived, and waits for the git host. */
+  readonly isReportHeld?: boolean;
+}
+
 interface RepositoryOptions {
   readonly clock: Clock;
   readonly isStandby?: boolean;
-  readonly onHeartbeat?: GatewayService['heartbeat'];
+  readonly onHeartbeat?: (cluster: string, heartbeat: HeardHeartbeat) => void;
   /** There is a new report to push, or to decide from. */
   readonly onChange: () => void;
   /** A cluster's report has been accepted, and the next `follow` will have it. */
@@ -102,11 +107,13 @@ export class GatewayRepository implements GatewayService {
     };
   }
 
-  heartbeat(cluster: string, heartbeat: Parameters<GatewayService['heartbeat']>[1]): void {
+  heartbeat(cluster: string, heartbeat: Heartbeat): void {
     if (!this.keysOf(cluster)) return;
     // The hub does not see a report that is held back, so the heartbeat does not confirm the one that it does see.
     const isHidden = this.#suspects.holds(cluster) && this.#unlanded.latestOf(cluster) !== undefined;
-    this.options.onHeartbeat?.(cluster, isHidden ? { ...heartbeat, hasCurrentReport: false } : heartbeat);
+    const hasCurrentReport = heartbeat.hasCurrentReport && !isHidden;
+    const isReportHeld = isHidden || this.#unlanded.pendingOf(cluster) !== undefined;
+    this.options.onHeartbeat?.(cluster, { ...heartbeat, hasCurrentReport, isReportHeld });
   }
 
   async pushStatus(cluster: string, push: StatusPush, signal: AbortSignal): Promise<PushResult> {

@@ -1,6 +1,7 @@
 import { GATEWAY_REPO } from '../../api/protocol/cluster-access.js';
 import { type HeartbeatState, expectsHeartbeats } from '../../decide/members/members.js';
 import type { FleetState } from '../../fleet/fleet-state.js';
+import type { HeardHeartbeat } from '../../gateway/repository/repository.js';
 import type { Oid } from '../../git/objects/codec.js';
 import type { Clock } from '../../runtime/clock.js';
 import { statusRef } from '../../state/refs.js';
@@ -66,14 +67,17 @@ export class GatewayLiveness {
     return until === -Infinity ? undefined : Math.round(clock.now() - (now - until));
   }
 
-  noteHeartbeat(cluster: string, { hasCurrentReport, url }: { hasCurrentReport: boolean; url?: string }): void {
-    this.#timers.get(cluster)?.noteHeartbeat(this.options.clock.elapsed());
-    this.#reach.noteHeartbeat(url);
-    if (hasCurrentReport) this.noteReport(cluster);
+  noteHeartbeat(cluster: string, heartbeat: HeardHeartbeat): void {
+    const timer = this.#timers.get(cluster);
+    timer?.noteHeartbeat(this.options.clock.elapsed(), heartbeat);
+    this.#reach.noteHeartbeat(heartbeat.url);
+    if (heartbeat.hasCurrentReport) this.noteReport(cluster);
+    else if (timer?.isReportOverdue) this.#confirmations.forget(cluster);
   }
 
   /** The agent has pushed the report that the gateway now serves. */
   noteReport(cluster: string): void {
+    this.#timers.get(cluster)?.noteReport();
     this.#confirmations.confirm(cluster);
   }
 

@@ -1,6 +1,7 @@
 import type { Ledger, Member } from '../../api/ledger/ledger.js';
 import { comparePositions } from '../../api/protocol/work.js';
 import { type HeartbeatState, MISSED_HEARTBEATS } from '../../decide/members/members.js';
+import type { HeardHeartbeat } from '../../gateway/repository/repository.js';
 import type { GatewayReach } from './gateway-reach.js';
 
 /** The time that agents get to reconnect to a hub that has just become active, and the most they get after an outage. */
@@ -11,6 +12,11 @@ const PATIENCE_MS = 15_000;
 const PROOF_PERIODS = 1.5;
 /** The gateway is probed once a heartbeat is this many periods old. */
 const OVERDUE_PERIODS = 1.2;
+/**
+ * Heartbeats count for this long without the agent's report. That covers a takeover or a slow link. But where small
+ * requests pass and pushes never do, or an agent never gets to lead, the last report must not stand for ever.
+ */
+const LONGEST_UNREPORTED_MS = 300_000;
 
 type Position = Pick<Ledger, 'epoch' | 'sequence'>;
 
@@ -31,7 +37,9 @@ export class GatewayTimer {
   #countedMs = /* mutant: reconnect-grace */ -RECONNECT_MS;
   /** The time since the last heartbeat, or since this hub began to listen, whether it counts or not. */
   #quietMs = 0;
-  /** The first heartbeat since the cluster was marked Silent. */
+  /** The first of the heartbeats in a row for which the gateway lacked the agent's latest report. */
+  #unreportedSince?: number;
+  /** The first heartbeat with a current report since the cluster was marked Silent. */
   #returnedAt?: number;
   /** See `HeartbeatTimer.probationMs`. */
   #probationMs = 0;
@@ -78,6 +86,11 @@ export class GatewayTimer {
     return this.#returnedAt !== undefined && this.heardAt - this.#returnedAt >= this.periodMs / 2;
   }
 
+  /** Heartbeats have come without the agent's report for as long as would be silence without them. */
+  get isReportOverdue(): boolean {
+    return this.heardAt - (this.#unreportedSince ?? Infinity) > this.thresholdMs;
+  }
+
   follow(reading: MemberReading): void {
     const { member, accepted } = reading;
     const before = this.#reading;
@@ -92,10 +105,16 @@ export class GatewayTimer {
     else this.#returnedAt = undefined;
   }
 
-  noteHeartbeat(now: number): void {
+  noteReport(): void {
+    this.#unreportedSince = undefined;
+  }
+
+  noteHeartbeat(now: number, { hasCurrentReport, isReportHeld }: HeardHeartbeat): void {
+    if (hasCurrentReport || isReportHeld) this.noteReport();
+    else if (now - (this.#unreportedSince ??= now) > LONGEST_UNREPORTED_MS) return;
     this.heardAt = now;
     this.#countedMs = this.#quietMs = 0;
-    if (this.member.liveness === 'Silent') this.#returnedAt ??= now;
+    if (this.member.liveness === 'Silent' && hasCurrentReport) this.#returnedAt ??= now;
   }
 
   /** Counts the `gapMs` before `now`. In an outage the timer runs backwards, so that the agent gets as long to return. */

@@ -21,6 +21,10 @@ export class ReportConfirmations {
     return this.#commits.has(cluster) && this.#commits.get(cluster) === this.statusOf(cluster);
   }
 
+  forget(cluster: string): void {
+    this.#commits.delete(cluster);
+  }
+
   forgetAll(): void {
     this.#commits.clear();
     this.#lastConfirmed = new Set();

@@ -125,7 +125,7 @@ describe('heartbeats', () => {
     expect(rig.longestSilence()).toBeGreaterThan(39);
   });
 
-  it('stop when the API server is gone, and never come from a standby', async () => {
+  it('stop when the API server is gone, and do not come from a standby beside a leader', async () => {
     const rig = virtualGateway();
     rig.release([web()]);
     let isDown = false;
@@ -141,11 +141,12 @@ describe('heartbeats', () => {
     const second = rig.start('second', { kube: kubeOf('second') });
     await pass(5);
     expect(second.readiness).toEqual({ ready: true, why: expect.stringContaining('Standing by') });
+    const before = rig.heartbeats.length;
     expect(new Set(await rig.requestsDuring(() => pass(130)))).toEqual(new Set(['poll']));
     isDown = true;
     await pass(60);
     expect(rig.longestSilence()).toBeGreaterThanOrEqual(45);
-    expect(new Set(rig.heartbeats.map(({ from }) => from))).toEqual(new Set(['first']));
+    expect(new Set(rig.heartbeats.slice(before).map(({ from }) => from))).toEqual(new Set(['first']));
   });
 
   it('come from --once after its report', async () => {

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { GatewayRig, codes, member, report, source } from './rig.js';
+import { GatewayRig, claim, codes, member, report, source } from './rig.js';
 
 const PERIOD_MS = 8000;
 const serving = { gateway: { probe: () => Promise.resolve() } };
@@ -54,4 +54,40 @@ test('two active hubs that each hear half the fleet mark nothing Silent, and war
   await beat(rig, 40, [hub, 'a'], [other, 'b']);
   expect((await rig.read()).ledger.sequence).toBe(sequence);
   expect([hub, other].map((each) => codes(rig.loopOf(each).last))).toEqual([['TwoActiveHubs'], ['TwoActiveHubs']]);
+});
+
+/** Cluster `a` says that the gateway lacks its latest report. */
+async function beatWithoutReport(rig: GatewayRig, hub: any, periods: number): Promise<void> {
+  for (let period = 0; period < periods; period++) {
+    hub.gateway.heartbeat('a', { hasCurrentReport: false });
+    await beat(rig, 1, [hub, 'b']);
+  }
+}
+
+test('a cluster whose heartbeats arrive, but whose report does not, is Silent until the report does', async () => {
+  const { rig, hub } = await reporting();
+  await beatWithoutReport(rig, hub, 37);
+  expect(await liveness(rig)).toBe('Reporting,Reporting');
+  await beatWithoutReport(rig, hub, 7);
+  expect(await liveness(rig)).toBe('Silent,Reporting');
+  await beat(rig, 3, [hub, 'ab']);
+  expect(await liveness(rig)).toBe('Reporting,Reporting');
+});
+
+test('a Silent cluster does not return with the health that it had before', async () => {
+  const { rig, hub } = await reporting();
+  await beat(rig, 5, [hub, 'b']);
+  await beatWithoutReport(rig, hub, 4);
+  expect(await liveness(rig)).toBe('Silent,Reporting');
+});
+
+test('a claim that waits for the git host does not make its cluster Silent', async () => {
+  const { rig, hub } = await reporting();
+  const { sequence } = (await rig.read()).ledger;
+  rig.isDown = true;
+  report(hub.gateway, 'a', claim());
+  await beatWithoutReport(rig, hub, 45);
+  rig.isDown = false;
+  await beatWithoutReport(rig, hub, 2);
+  expect((await rig.read()).ledger.sequence).toBe(sequence);
 });

@@ -266,3 +266,15 @@ test('a report is in doubt until its agent confirms it, and again if the gateway
   const { steps } = fleet;
   expect([(await fleet.run(3)).steps, isInDoubt()]).toEqual([steps + 1, false]);
 });
+
+test('a report is in doubt once no heartbeat has confirmed it for four periods', async () => {
+  const fleet = await new Fleet('a').run(1);
+  fleet.agents.clear();
+  const doubts = [];
+  for (let period = 0; period < 6; period++) {
+    fleet.liveness.noteHeartbeat('a', { hasCurrentReport: false });
+    doubts.push(fleet.step().get('a')?.mayHaveLostReport);
+    await fleet.run(8);
+  }
+  expect(doubts).toEqual([false, false, false, false, false, true]);
+});
