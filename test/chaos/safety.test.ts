@@ -65,6 +65,11 @@ function violationsAfter(damage) {
 describe('the checks of a chaos run', () => {
   it('pass a valid record', () => expect(violationsOf(validRecord())).toEqual([]));
 
+  const copied = { at: 30, ref: 'status/c', to: 's1', sequence: 1, claims: ['share'], onGateway: true };
+  const moved = { ...work(30, 3, 'two', [VAULT, JOB], [JOB]), onGateway: true };
+  it('let a move copy a report that is not the last', () =>
+    expect(violationsAfter(({ updates }) => updates.push(copied, moved))).toEqual([]));
+
   const index = { 'batch.kubernetes.io/job-completion-index': '4' };
   it.each([
     [/and 13 succeeded/, ({ pods }) => pods.push(success())],
@@ -97,6 +102,11 @@ describe('the checks of a chaos run', () => {
     [/accepted decision 2 before its work commit was in git/, ({ updates }) => (updates[3].at = 22)],
     [/job-0 started on c before its claim was in git/, ({ updates }) => (updates[5].at = 14)],
     [/job-0 started on c before its claim was in git/, ({ updates }) => (updates[5].claims = ['other'])],
+    [/move of c left the claim of share behind/, ({ updates }) => updates.push(moved)],
+    [
+      /claimed late in the repository that it had left/,
+      ({ updates }) => updates.push(copied, moved, { ref: 'status/c', to: 's3', claims: ['late'] }),
+    ],
     [/ConfigMap\/foreign, which is not its own/, ({ writes }) => writes.push(write(30, 'patch', 'ConfigMap/foreign'))],
     [
       /of b did a patch of ConfigMap\/contested/,

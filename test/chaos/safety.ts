@@ -132,6 +132,31 @@ function* claimsComeFirst(record) {
   }
 }
 
+/**
+ * When a cluster's work branch starts in its new repository, that one has had every claim that is open in the old one. No
+ * new claim goes to the old one afterwards.
+ */
+function* movesLoseNoClaim({ updates }) {
+  for (const cluster of MEMBERS) {
+    const [git, gateway] = [0, 1].map(() => ({ open: [], ever: new Set() }));
+    let current;
+    for (const { ref, onGateway, claims = [] } of updates.filter(({ to }) => to)) {
+      const [here, other] = onGateway ? [gateway, git] : [git, gateway];
+      const lackedBy = ({ ever }, shares) => current === other && shares.find((share) => !ever.has(share));
+      if (ref === `work/${cluster}`) {
+        const lost = lackedBy(here, other.open);
+        if (lost) yield `The move of ${cluster} left the claim of ${lost} behind`;
+        current = here;
+      } else if (ref === `status/${cluster}`) {
+        const stray = lackedBy(other, claims);
+        if (stray) yield `The agent of ${cluster} claimed ${stray} in the repository that it had left`;
+        here.open = claims;
+        for (const share of claims) here.ever.add(share);
+      }
+    }
+  }
+}
+
 function* nothingForeign(record) {
   for (const cluster of MEMBERS) {
     const ours = new Set(record.commits.flatMap(({ intent }) => [...targetOf(intent, cluster).keys()]));
@@ -160,7 +185,10 @@ function* statusIsTrue(record) {
 
 function* sequencesRise(record) {
   const series = [
-    ...groupBy(record.updates, ({ ref }) => ref),
+    // A move copies the last report that the hub has read, and the agent may just have pushed another to the old place.
+    ...groupBy(record.updates, ({ ref, onGateway }) =>
+      onGateway && ref.startsWith('status/') ? `${ref} on the gateway` : ref,
+    ),
     ...MEMBERS.map((cluster) => [`the record in ${cluster}`, acceptances(record, cluster)]),
   ];
   for (const [where, entries] of series) {
@@ -189,6 +217,7 @@ const CHECKS = [
   removalsAreAskedFor,
   acceptedWorkIsInGit,
   claimsComeFirst,
+  movesLoseNoClaim,
   nothingForeign,
   statusIsTrue,
   sequencesRise,
