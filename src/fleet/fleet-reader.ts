@@ -204,13 +204,18 @@ export class FleetReader {
     return new Map([...listing, ...added]);
   }
 
-  /** A cluster that has just left the gateway keeps its report from there, until the hub has copied that. */
+  /**
+   * A cluster that has just left the gateway keeps its report from there, until the hub has copied that. On a host that
+   * refuses force-pushes, the copy may have the hub's signature, and so does not count either.
+   */
   #statusTips(refs: ReadonlyMap<string, Oid>, ledger: Ledger | undefined): Map<string, Oid> {
     const tips = refsByCluster(refs, STATUS_REFS);
+    const treeOf = (commit: Oid): Oid | false =>
+      this.store.hasWholeCommit(commit) && this.store.readCommit(commit).tree;
     for (const { name, movedFrom } of ledger?.members.values() ?? []) {
-      const isOnItsWay = movedFrom?.repo === GATEWAY_REPO && !movedFrom.isConfirmed && !tips.has(name);
-      const status = isOnItsWay ? this.stateBranch.clusters.get(name)?.status : undefined;
-      if (status) tips.set(name, status);
+      if (movedFrom?.repo !== GATEWAY_REPO || movedFrom.isConfirmed) continue;
+      const [tip, left] = [tips.get(name), this.stateBranch.clusters.get(name)?.status];
+      if (left && (tip === undefined || treeOf(tip) === treeOf(left))) tips.set(name, left);
     }
     return tips;
   }

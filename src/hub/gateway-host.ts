@@ -247,11 +247,11 @@ export class GatewayHost {
     this.repository.setKeys(/* mutant: served-keys */ servedKeys(...from));
   }
 
-  /** Whether this ledger, or the branch, has a cluster on the gateway. If so, the hub keeps to the budget from now on. */
+  /** Whether this ledger, or the branch, has a cluster on the gateway or bound for it. If so, the hub keeps to the budget from now on. */
   isNeededFor(ledger: Ledger | undefined): boolean {
     const isInUse =
       this.reader.stateBranch.clusters.size > 0 ||
-      [...(ledger?.members.values() ?? [])].some(({ stateRepo }) => stateRepo === GATEWAY_REPO);
+      [...(ledger?.members.values() ?? [])].some(({ stateRepo, move }) => [stateRepo, move?.to].includes(GATEWAY_REPO));
     this.options.budget.pushesPerMinute = isInUse ? this.#pushesPerMinute : undefined;
     return isInUse;
   }

@@ -52,7 +52,7 @@ const settingsSchema: z.ZodType<WorkSettings> = z.object({
   recreate: z.array(z.object({ work: z.string(), uid: z.string().optional() })).optional(),
   gateway: z.string().optional(),
   moveTo: z.string().optional(),
-  movedAfter: z.object({ sequence: z.number(), lastAccepted: z.string() }).optional(),
+  movedAfter: z.object({ sequence: z.number(), lastAccepted: z.array(z.string()) }).optional(),
 });
 
 /** The parsed contents of one work commit: everything that the hub asks of one cluster. */

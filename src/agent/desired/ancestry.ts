@@ -23,7 +23,8 @@ export async function divergesFrom(
   signal: AbortSignal,
 ): Promise<boolean> {
   if (stamp.fleetId !== accepted.fleetId || stamp.epoch !== accepted.epoch) return false;
-  if (movedAfter && accepted.sequence < movedAfter.sequence) return accepted.ledgerCommit !== movedAfter.lastAccepted;
+  if (movedAfter && accepted.sequence < movedAfter.sequence)
+    return !movedAfter.lastAccepted.includes(accepted.ledgerCommit);
   let [at, atStamp] = [commit, stamp];
   for (let step = 0; comparePositions(atStamp, accepted) > 0; step++) {
     const [parent] = store.readCommit(at).parents;

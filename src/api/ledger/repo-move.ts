@@ -26,10 +26,10 @@ export interface FormerRepo {
   /** The old work branch lists a Job that may still be claimed there, so it must be gone before the new one is made. */
   readonly mustClose?: boolean;
   /**
-   * Set if the hub switched without a fresh report from the old repository. It is the ledger commit that the last report
-   * had accepted, or `none`.
+   * Set if the hub switched without a fresh report from the old repository. The agent has most likely accepted one of these
+   * ledger commits: that of its last report, or of the old work branch.
    */
-  readonly lastAccepted?: string;
+  readonly lastAccepted?: readonly string[];
   /** The agent has reported from the new repository. */
   readonly isConfirmed?: boolean;
 }
@@ -39,6 +39,8 @@ export interface MoveEvidence {
   /** Absent until the hub has tried the repository in `Member.move`. */
   readonly canReadTarget?: boolean;
   readonly areOldRefsGone: boolean;
+  /** The ledger commit that the tip of the member's work branch names. */
+  readonly published?: string;
   /** An agent that knows no other repository is asking the gateway for its work branch. */
   readonly isAgentWaiting: boolean;
 }

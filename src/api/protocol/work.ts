@@ -47,7 +47,7 @@ export interface WorkSettings extends HeartbeatSettings {
    * The hub has moved the cluster here in decision `sequence` without hearing from its agent. Its history is in the old
    * repository, so the agent cannot walk back to the commit that it had accepted, and compares `lastAccepted` instead.
    */
-  readonly movedAfter?: { readonly sequence: number; readonly lastAccepted: string };
+  readonly movedAfter?: { readonly sequence: number; readonly lastAccepted: readonly string[] };
 }
 
 /** Lets the agent recreate an object that holds data, from this Work alone. See `RecreateGrant`. */

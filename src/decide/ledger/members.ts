@@ -29,7 +29,7 @@ const formerRepoSchema = z.object({
   sequence: count,
   since: z.number(),
   mustClose: flag,
-  lastAccepted: text,
+  lastAccepted: z.array(z.string()).optional(),
   isConfirmed: flag,
 });
 

@@ -24,7 +24,9 @@ export interface MoveSteps {
 
 export function nextSteps({ movedFrom, old, isOpen, hasNewerReport, isReportSafe }: MoveState): MoveSteps {
   if (movedFrom.isConfirmed) return { mayOpen: true, deletes: old && nextDeletions(old) };
-  if (isOpen) return { mayOpen: true };
+  // After a switch that the agent did not ask for, the old branch may not name the new repository. An agent that finds
+  // it missing looks elsewhere.
+  if (isOpen) return { mayOpen: true, deletes: /* mutant: move-ends-old */ movedFrom.lastAccepted ? ['work'] : [] };
   const copiesReport = /* mutant: move-copies-status */ hasNewerReport;
   if (!movedFrom.mustClose) return { copiesReport, mayOpen: !copiesReport || isReportSafe };
   if (!old) return { mayOpen: false };

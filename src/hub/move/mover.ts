@@ -107,10 +107,11 @@ export class Mover {
 
   /** Reads the other repositories of the moving clusters. `fingerprint` changes with anything that can advance a move. */
   async observe(
-    { state, tips }: HubSnapshot,
+    snapshot: HubSnapshot,
     heartbeats: ReadonlyMap<string, HeartbeatState>,
     signal?: AbortSignal,
   ): Promise<{ evidence: Map<string, MoveEvidence>; fingerprint: string }> {
+    const { state, tips } = snapshot;
     const { members, sequence = 0 } = state.ledger ?? {};
     const moving = [...(members?.values() ?? [])].filter(({ move, movedFrom }) => move ?? movedFrom);
     const repos = moving.flatMap(({ move, movedFrom }) => [
@@ -122,7 +123,7 @@ export class Mover {
     const unopened = moving.filter(({ name, movedFrom }) => movedFrom && !isOpen(movedFrom, tips.get(name)));
     await this.#fetchReports(unopened, signal);
 
-    const evidence = new Map(moving.map((member) => [member.name, this.#evidenceOf(member, state)]));
+    const evidence = new Map(moving.map((member) => [member.name, this.#evidenceOf(member, snapshot)]));
     for (const byCluster of [this.#waitingAt, this.#copies])
       for (const name of byCluster.keys()) if (!evidence.has(name)) byCluster.delete(name);
     const seen = moving.map((member) => {
@@ -136,7 +137,7 @@ export class Mover {
     return this.options.clock.elapsed() - (this.#waitingAt.get(cluster) ?? -Infinity) < WAITING_MS;
   }
 
-  #evidenceOf(member: Member, { replayed }: FleetState): MoveEvidence {
+  #evidenceOf(member: Member, { state: { replayed }, tips }: HubSnapshot): MoveEvidence {
     const { name, move } = member;
     const old = this.#oldRefsOf(member);
     // After a replay, the commit that would be copied is not the report that the decision sees.
@@ -144,6 +145,7 @@ export class Mover {
     return {
       canReadTarget: isCopyable ? this.#others.refsOf(move.to, name) !== undefined : undefined,
       areOldRefsGone: old !== undefined && (old.work ?? old.status ?? old.heartbeat) === undefined,
+      published: tips.get(name)?.stamp?.ledgerCommit,
       isAgentWaiting: move?.to === GATEWAY_REPO && this.#isWaiting(name),
     };
   }
@@ -215,7 +217,10 @@ export class Mover {
     if (this.reader.access.get(name)?.stateRepo === stateRepo)
       return { old: this.#oldRefsOf(member), next: isDown ? undefined : routed, isSwitching: false };
     const old = isDown && movedFrom?.mustClose ? undefined : routed;
-    return { old, next: this.#others.refsOf(stateRepo, name), isSwitching: true };
+    const next = this.#others.refsOf(stateRepo, name);
+    // A report that is left there from earlier may be the newer one. The next read fetches it.
+    const isKnown = next?.status === undefined || this.reader.store.hasWholeCommit(next.status);
+    return { old, next: isKnown ? next : undefined, isSwitching: true };
   }
 
   /** A busy agent may always have a newer report than the last copy, so one that this hub has made is good enough. */

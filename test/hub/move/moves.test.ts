@@ -11,6 +11,13 @@ const NOW = { 'gitmada.io/move': 'Now' };
 const shareOf = async (rig, name) => (await rig.read()).reports.get('a')?.works.get(`batch/Job/default/${name}`)?.share;
 const switched = (rig) => rig.until(async () => (await rig.member()).movedFrom);
 
+function blockGatewayAtSwitch(rig) {
+  const repo = rig.repos.get(SOURCE);
+  const hasCluster = () => Object.keys(repo.files(STATE_REF)).some((path) => path.startsWith('clusters/a/'));
+  let isDone = false;
+  repo.onRef(() => !isDone && (isDone = hasCluster()) && rig.blocked.add(GATEWAY));
+}
+
 /** Fails if any decision finds the cluster silent, or without a report. */
 function watched(rig) {
   const { pass } = rig;
@@ -69,16 +76,31 @@ describe('a running cluster', () => {
 
   it('is not silent if its agent is slow to notice the switch', async () => {
     const rig = watched(await reporting());
-    rig.repos.get(SOURCE).onRef(({ ref }) => ref === STATE_REF && rig.blocked.add(GATEWAY));
+    blockGatewayAtSwitch(rig);
     rig.commit({ gateway: GATEWAY });
     await switched(rig);
     await rig.pass(120);
     expect(await rig.reason()).toBe('MoveSwitched');
   });
 
+  it('follows a revert that comes when the agent has arrived, but has not reported', async () => {
+    const rig = await reporting();
+    const { gateway } = rig.hub;
+    const { pushStatus } = gateway;
+    gateway.pushStatus = (cluster, push, signal) =>
+      gateway.tipsOf('a').work
+        ? Promise.reject(new Error('Not now.'))
+        : pushStatus.call(gateway, cluster, push, signal);
+    rig.commit({ gateway: GATEWAY });
+    await rig.until(() => rig.logs.some(({ msg }) => msg === 'Changed the state repository'));
+    await rig.pass(5);
+    rig.commit({});
+    await rig.settledOn(undefined, 60);
+  });
+
   it('goes back at once if the move is reverted before the agent has arrived', async () => {
     const rig = await reporting();
-    rig.repos.get(SOURCE).onRef(({ ref }) => ref === STATE_REF && rig.blocked.add(GATEWAY));
+    blockGatewayAtSwitch(rig);
     rig.commit({ gateway: GATEWAY });
     await switched(rig);
     rig.addJob('second');
@@ -145,8 +167,7 @@ describe('an agent with the old --repo', () => {
   it.each(['at the switch', 'after the old refs are gone'])('repeats no Job in a cluster rebuilt %s', async (when) => {
     const rig = await reporting();
     rig.commit({ gateway: GATEWAY });
-    if (when === 'at the switch')
-      rig.repos.get(SOURCE).onRef(({ ref }) => ref === STATE_REF && rig.blocked.add(GATEWAY));
+    if (when === 'at the switch') blockGatewayAtSwitch(rig);
     await (when === 'at the switch' ? switched(rig) : rig.settledOn(GATEWAY_REPO));
     await rig.restartAgent(SOURCE, { isRebuilt: true });
     await rig.until(async () => (rig.blocked.clear(), (await shareOf(rig, 'first'))?.state === 'Lost'));

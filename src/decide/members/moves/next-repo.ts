@@ -113,12 +113,13 @@ function offered({ name, move }: Member, to: string | undefined, context: MoveCo
 function switched(known: Member, to: string | undefined, context: MoveContext, { isOnReport }: Switch): MemberRepo {
   const { ledger, reports, now } = context;
   const report = reports.get(known.name);
+  const likely = [report?.accepted?.ledgerCommit, context.evidence?.get(known.name)?.published];
   const movedFrom: FormerRepo = {
     repo: known.stateRepo,
     sequence: ledger.sequence + 1,
     since: now,
     mustClose: /* mutant: move-closes-old */ unclaimedJobOn(known.name, ledger, report) !== undefined || undefined,
-    lastAccepted: isOnReport ? undefined : (report?.accepted?.ledgerCommit ?? 'none'),
+    lastAccepted: isOnReport ? undefined : [...new Set(likely.filter((each) => each !== undefined))],
   };
   return { stateRepo: to, movedFrom };
 }
