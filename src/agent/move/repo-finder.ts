@@ -184,7 +184,13 @@ export class RepoFinder implements RepoTracking {
       await this.#compare(repo, how.isLost, signal);
     } catch (err) {
       if (!(err instanceof GitError)) throw err;
-      this.options.logger.debug({ err, repo: repo.remote.url }, 'Cannot read another state repository');
+      const [{ logger }, fields] = [this.options, { err, repo: repo.remote.url }];
+      if (repo === this.#flag && this.#isFlagNew && repo.misses === 1)
+        logger.warn(
+          fields,
+          "Cannot read the agent's new --repo, so it stays with the address that its cluster has recorded",
+        );
+      else logger.debug(fields, 'Cannot read another state repository');
     }
   }
 

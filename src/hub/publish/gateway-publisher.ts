@@ -114,7 +114,7 @@ export class GatewayPublisher {
       return { ...errorAt(undefined, 'ReportRefused', message), cluster, repo };
     });
     if (failure) return [...warnings, { ...errorAt(undefined, 'PushRefused', failure.message), repo }];
-    if (this.waitingMs < LONG_WAIT_MS) return warnings;
+    if (this.waitingMs < LONG_WAIT_MS || budget.pushesPerMinute === undefined) return warnings;
     const message = `A decision has waited over ${LONG_WAIT_MS / 1000} s for one of the ${budget.pushesPerMinute} pushes a minute to ${repo}. If that host takes more, raise Fleet.spec.pushesPerMinute.`;
     return [...warnings, { ...warningAt(undefined, 'PushBudgetSpent', message), repo }];
   }
