@@ -96,3 +96,13 @@ test.each([
   );
   expect(log).toContain(`"code":"${code}"`);
 });
+
+test('a hub with a gateway retries a failed step within seconds, whatever its interval', async () => {
+  const host = createServer((socket) => socket.destroy()).listen(0, '127.0.0.1');
+  await once(host, 'listening');
+  const repo = `http://127.0.0.1:${(host.address() as AddressInfo).port}/fleet.git`;
+  const log = await withHub(`--repo ${repo} --gateway 127.0.0.1:0`, () =>
+    eventually(async () => expect(vi.mocked(fs.writeSync).mock.calls.join()).toContain('retryInMs')),
+  ).finally(() => host.close());
+  expect(Number(/"retryInMs":(\d+)/.exec(log)?.[1])).toBeLessThan(2000);
+});

@@ -7,6 +7,7 @@ import { Hub, type HubOptions } from '../../hub/hub.js';
 import { HubMonitor } from '../../hub/metrics.js';
 import { HubStopped } from '../../hub/read/consistency.js';
 import { webhookRoute } from '../../hub/webhook.js';
+import { backoff, jitter } from '../../runtime/backoff.js';
 import { systemClock as clock } from '../../runtime/clock.js';
 import type { Route } from '../../runtime/http-server.js';
 import { type Logger, createLogger } from '../../runtime/logger.js';
@@ -75,7 +76,8 @@ export async function hub(flags: HubFlags): Promise<number> {
   logger.info({ repo: remote.url, branch, path, commitStatuses: forge !== undefined }, 'Starting the hub');
   try {
     if (!duties) return await decideOnce(parts, signal);
-    await keepDeciding(parts, duties, { intervalMs: flags.interval, clock, signal: whileRunning, trigger }, ended);
+    const loop = { intervalMs: flags.interval, retryMs: port && gatewayRetryMs, clock, signal: whileRunning, trigger };
+    await keepDeciding(parts, duties, loop, ended);
     logger.info('Stopped');
     return 0;
   } catch (error) {
@@ -85,6 +87,11 @@ export async function hub(flags: HubFlags): Promise<number> {
     ended.abort();
     await duties?.close();
   }
+}
+
+/** Failovers and Jobs' claims wait for the next step, so a failed one is retried soon, whatever `--interval` is. */
+function gatewayRetryMs(failures: number): number {
+  return jitter(backoff(failures, 1000, 10_000), clock);
 }
 
 /** The forge's webhook, which the ports of `--listen` and `--gateway` both take. */

@@ -108,8 +108,11 @@ export class Election {
     const current = (await lease.read(signal)) ?? (await lease.ensure(signal));
     const holder = await this.#otherHolder(current);
     const role = holder === undefined ? await this.#take(current, signal) : this.#beside(holder);
+    this.#hasWorked = true;
+    // A Lease that can be read but not written, as when etcd is full, is of no more use than one that is down.
+    if (!this.#held && !this.#expiry.wasRenewedWithin(DURATION_MS)) return role;
     if (this.#isFailing) logger.info('The Lease can be used again');
-    [this.#hasWorked, this.#isFailing, this.#aloneSince] = [true, false, undefined];
+    [this.#isFailing, this.#aloneSince] = [false, undefined];
     return role;
   }
 

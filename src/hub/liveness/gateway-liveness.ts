@@ -67,6 +67,15 @@ export class GatewayLiveness {
     return until === -Infinity ? undefined : Math.round(clock.now() - (now - until));
   }
 
+  /** How soon the next cluster whose heartbeat is overdue can fall silent. */
+  get msUntilSilence(): number {
+    const now = this.options.clock.elapsed();
+    const ms = this.#least((timer) =>
+      timer.isOverdue(now) && timer.msUntilSilent >= 0 ? timer.msUntilSilent : Infinity,
+    );
+    return this.#reach.isBroken ? Infinity : ms;
+  }
+
   noteHeartbeat(cluster: string, heartbeat: HeardHeartbeat): void {
     const timer = this.#timers.get(cluster);
     timer?.noteHeartbeat(this.options.clock.elapsed(), heartbeat);
@@ -84,6 +93,7 @@ export class GatewayLiveness {
   /** Another hub that serves a gateway has written the state branch. */
   noteOtherWriter(): void {
     this.#reach.noteOtherWriter();
+    for (const timer of this.#timers.values()) timer.restart();
     this.#confirmations.forgetAll();
   }
 
@@ -119,11 +129,12 @@ export class GatewayLiveness {
     const { clock } = this.options;
     const wallOffset = clock.now() - clock.elapsed();
     const confirmed = this.#confirmations.among(this.#timers.keys(), reading.refs);
+    const lastMissedAt = this.#lastMissedAt;
     this.#announced = this.#summary();
     return new Map(
       Array.from(this.#timers, ([name, timer]) => {
         const unconfirmed = /* mutant: lost-report */ !confirmed.has(name);
-        return [name, { ...timer.state(wallOffset), unconfirmed, mayHaveLostReport: unconfirmed }];
+        return [name, { ...timer.state(wallOffset, lastMissedAt), unconfirmed, mayHaveLostReport: unconfirmed }];
       }),
     );
   }
@@ -156,8 +167,8 @@ export class GatewayLiveness {
     this.#advancedAt = now;
     this.#reach.follow(this.options.publicUrl());
     if (/* mutant: standby-silence */ !this.options.isServing()) return false;
-    const { provenAt, isBroken, isProbeFailing } = this.#reach;
-    const reach = { provenAt, isBroken, isProbeFailing };
+    const { provenAt, isBroken, isProbeFailing, unansweredMs } = this.#reach;
+    const reach = { provenAt, isBroken, isProbeFailing, unansweredMs };
     for (const timer of this.#timers.values()) timer.advance(now, gapMs, reach);
     return true;
   }
@@ -166,13 +177,19 @@ export class GatewayLiveness {
   #summary(): string {
     const timers = [...this.#timers.values()];
     // Lateness only holds back evictions from silent clusters.
-    const hasSilent = timers.some(({ member }) => member.liveness === 'Silent');
+    const hasSilent = timers.some(({ member, msUntilSilent }) => member.liveness === 'Silent' || msUntilSilent < 0);
+    const lastMissedAt = this.#lastMissedAt;
     const noteworthy = timers.flatMap((timer) => {
       const { name } = timer.member;
-      const marks = [timer.msUntilSilent < 0, timer.isBack, hasSilent && timer.isLate, !this.#confirmations.has(name)];
+      const isLate = hasSilent && timer.isLate(lastMissedAt);
+      const marks = [timer.msUntilSilent < 0, timer.isBack, isLate, !this.#confirmations.has(name)];
       return marks.includes(true) ? `${name} ${marks.join()}` : [];
     });
     return JSON.stringify(noteworthy);
+  }
+
+  get #lastMissedAt(): number {
+    return -this.#least(({ missedAt }) => -missedAt);
   }
 
   #least(valueOf: (timer: GatewayTimer) => number): number {

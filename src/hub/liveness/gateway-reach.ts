@@ -12,11 +12,6 @@ const IDLE_PROBE_MS = 60_000;
 const RETRY_PROBE_MS = 10_000;
 /** After a failure, this many probes in a row must succeed, because an Ingress that is half down passes some. */
 const SUCCESSES_TO_RECOVER = 3;
-/**
- * When probes stop working, the way in is taken to be broken, though agents with open connections may still get through.
- * After this long, it is more likely that only the hub's own way out is.
- */
-const BROKEN_MS = 600_000;
 /** A new pod cannot reach itself until the Service lists it. */
 const WARN_AFTER_MS = 30_000;
 /** A serving hub writes about once a minute, and this hub may need another minute to see that. */
@@ -34,7 +29,7 @@ interface UrlState {
   readonly url: string;
   provenAt: number;
   probedAt: number;
-  answeredAt: number;
+  hasAnswered: boolean;
   isProbing: boolean;
   failure?: ProbeFailure;
 }
@@ -58,20 +53,29 @@ export class GatewayReach {
     return this.#state?.failure !== undefined;
   }
 
-  /** Some agents cannot get through, or get through to another hub, whatever the others do. */
+  /** For how long the probe that is under way has had no answer, or 0. */
+  get unansweredMs(): number {
+    return this.#state?.isProbing ? this.options.clock.elapsed() - this.#state.probedAt : 0;
+  }
+
+  /**
+   * Some agents cannot get through, or get through to another hub, whatever the others do. Heartbeats do not outweigh a
+   * probe that used to work: after a certificate has expired, open connections last for hours, and end one by one.
+   */
   get isBroken(): boolean {
     const now = this.options.clock.elapsed();
-    const hasStoppedAnswering = this.#state?.failure !== undefined && now - this.#state.answeredAt < BROKEN_MS;
+    const hasStoppedAnswering = this.#state?.failure !== undefined && this.#state.hasAnswered;
     const hasOtherHub = now - this.#otherWritesAt[0] < OTHER_HUB_MS;
     return /* mutant: probe-stopped */ hasStoppedAnswering || /* mutant: other-hub */ hasOtherHub;
   }
 
   get warnings(): HubDiagnostic[] {
     const now = this.options.clock.elapsed();
-    const { url, failure } = this.#state ?? {};
+    const { url, failure, hasAnswered } = this.#state ?? {};
     const warnings: HubDiagnostic[] = [];
     if (failure && now - failure.since >= WARN_AFTER_MS) {
-      const message = `The hub cannot reach its own gateway at ${url}, so a dead cluster may not be failed over. Check the Ingress and the certificate, and that the hub's DNS, proxy settings and --ca-file let it call that URL. ${failure.error}`;
+      const effect = hasAnswered ? 'no cluster is failed over' : 'a dead cluster may not be failed over';
+      const message = `The hub cannot reach its own gateway at ${url}, so ${effect}. Check the Ingress and the certificate, and that the hub's DNS, proxy settings and --ca-file let it call that URL. ${failure.error}`;
       warnings.push(warningAt(undefined, 'GatewayUnreachable', message));
     }
     // A single write may be the last one of the hub that this one took over from.
@@ -86,7 +90,7 @@ export class GatewayReach {
   /** `url` is `Fleet.spec.gateway`. */
   follow(url: string | undefined): void {
     if (url === this.#state?.url) return;
-    const never = { provenAt: -Infinity, probedAt: -Infinity, answeredAt: -Infinity };
+    const never = { provenAt: -Infinity, probedAt: -Infinity, hasAnswered: false };
     this.#state = url === undefined ? undefined : { url, ...never, isProbing: false };
   }
 
@@ -117,7 +121,7 @@ export class GatewayReach {
     state.isProbing = true;
     try {
       await withTimeout(PROBE_TIMEOUT_MS, clock, (limit) => probe(state.url, limit), signal);
-      state.answeredAt = sentAt;
+      state.hasAnswered = true;
       if (state.failure && ++state.failure.successes < SUCCESSES_TO_RECOVER) return;
       state.failure = undefined;
       state.provenAt = Math.max(state.provenAt, sentAt);

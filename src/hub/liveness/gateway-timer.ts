@@ -18,6 +18,7 @@ const OVERDUE_PERIODS = 1.2;
  */
 const LONGEST_UNREPORTED_MS = 300_000;
 
+type Reach = Pick<GatewayReach, 'provenAt' | 'isBroken' | 'isProbeFailing' | 'unansweredMs'>;
 type Position = Pick<Ledger, 'epoch' | 'sequence'>;
 
 /** What a step of the hub has read about a cluster. */
@@ -68,14 +69,27 @@ export class GatewayTimer {
     return this.thresholdMs - this.#countedMs;
   }
 
-  /** Until when the cluster may be called Reporting. One that has not been heard yet may be while its silence counts. */
+  /**
+   * Until when the cluster may be called Reporting. One that has not been heard may not, or a hub that keeps restarting
+   * would show it healthy for ever. But the count of a long period must not make the whole fleet's status stale.
+   */
   get watchedUntil(): number {
-    return this.heardAt === -Infinity && this.#countedMs > 0 ? Infinity : this.heardAt + this.thresholdMs;
+    const isInLongCount = this.thresholdMs > RECONNECT_MS && this.#countedMs > 0 && this.msUntilSilent >= 0;
+    return this.heardAt === -Infinity && isInLongCount ? Infinity : this.heardAt + this.thresholdMs;
   }
 
-  /** Lateness only holds evictions back, so it goes by all the time that has passed. */
-  get isLate(): boolean {
-    return (this.#isExpected && this.#quietMs > this.thresholdMs / 2) || this.#probationMs > 0;
+  /** When the first heartbeat was due that a silent cluster has missed. */
+  get missedAt(): number {
+    return this.msUntilSilent < 0 ? this.heardAt + this.periodMs : -Infinity;
+  }
+
+  /**
+   * Lateness only holds evictions back, so it goes by all the time that has passed. `lastMissedAt` is the latest
+   * `missedAt` in the fleet. A cluster with a longer period that has not been heard since may be cut off by the same fault.
+   */
+  isLate(lastMissedAt: number): boolean {
+    const isQuiet = this.#quietMs > this.thresholdMs / 2 || this.heardAt < lastMissedAt;
+    return (this.#isExpected && isQuiet) || this.#probationMs > 0;
   }
 
   /**
@@ -105,6 +119,11 @@ export class GatewayTimer {
     else this.#returnedAt = undefined;
   }
 
+  /** The agent may have been talking to another hub, so what was counted means nothing. */
+  restart(): void {
+    this.#countedMs = -RECONNECT_MS;
+  }
+
   noteReport(): void {
     this.#unreportedSince = undefined;
   }
@@ -118,7 +137,7 @@ export class GatewayTimer {
   }
 
   /** Counts the `gapMs` before `now`. In an outage the timer runs backwards, so that the agent gets as long to return. */
-  advance(now: number, gapMs: number, reach: Pick<GatewayReach, 'provenAt' | 'isBroken' | 'isProbeFailing'>): void {
+  advance(now: number, gapMs: number, reach: Reach): void {
     const { periodMs } = this;
     this.#quietMs = Math.min(this.#quietMs + gapMs, now - this.heardAt);
     const unprovenMs = now - Math.max(reach.provenAt, this.heardAt);
@@ -126,7 +145,8 @@ export class GatewayTimer {
     const wasPaused = /* mutant: hub-paused */ gapMs > PATIENCE_MS;
     const isCutOff = !isProven && reach.isProbeFailing && unprovenMs > PATIENCE_MS;
     if (reach.isBroken || wasPaused || isCutOff) this.#countedMs = Math.max(-RECONNECT_MS, this.#countedMs - gapMs);
-    else if (isProven) {
+    // With a short period, a cluster could fall silent before a probe that hangs has timed out.
+    else if (isProven && reach.unansweredMs <= periodMs) {
       // While the event loop is blocked, heartbeats wait in their sockets. So one gap counts for one period at most.
       const ms = Math.min(gapMs, periodMs);
       if (this.#isExpected) this.#countedMs += Math.min(ms, now - this.heardAt);
@@ -135,19 +155,23 @@ export class GatewayTimer {
     if (this.msUntilSilent < 0) this.#returnedAt = undefined;
   }
 
+  isOverdue(now: number): boolean {
+    return this.#isExpected && now - this.heardAt > OVERDUE_PERIODS * this.periodMs;
+  }
+
   /** How old the last probe may be. Probes come thick before a cluster is called silent, to find a half-broken Ingress. */
   maxProbeAgeMs(now: number): number {
-    if (!this.#isExpected || now - this.heardAt <= OVERDUE_PERIODS * this.periodMs) return Infinity;
+    if (!this.isOverdue(now)) return Infinity;
     return this.msUntilSilent < 0 ? this.periodMs : this.periodMs / 5;
   }
 
   /** `wallOffset` turns a monotonic time into a wall-clock time. */
-  state(wallOffset: number): HeartbeatState {
+  state(wallOffset: number, lastMissedAt: number): HeartbeatState {
     const silent = this.msUntilSilent < 0;
     return {
       commit: undefined,
       silent,
-      late: this.isLate,
+      late: this.isLate(lastMissedAt),
       silentForMs: silent ? -this.msUntilSilent : undefined,
       isBack: this.isBack,
       heardAt: silent && this.heardAt > -Infinity ? Math.round(this.heardAt + wallOffset) : undefined,

@@ -16,6 +16,8 @@ class Hubs {
   lease?: LockReading;
   /** The status with which the API server fails every request. */
   failure?: number;
+  /** As when etcd is full, or a webhook is down. */
+  isReadOnly = false;
   readonly running = new Map<number, { election: Election; ended: AbortController; isBusy?: boolean }>();
   #started = 0;
 
@@ -31,6 +33,7 @@ class Hubs {
         ensure: () => request(() => (this.lease ??= { version: '0' })),
         update: ({ version }, { holderIdentity: holder }) =>
           request(() => {
+            if (this.isReadOnly) throw new KubeError(500, 'InternalError', 'The database is full');
             if (version !== this.lease?.version) throw new KubeError(409, 'Conflict', 'The Lease has changed');
             return (this.lease = { version: `${Number(version) + 1}`, holder: (holder as string) ?? undefined });
           }),
@@ -136,6 +139,14 @@ describe('while the API server is down', () => {
     await hubs.start(9);
     expect(await hubs.rolesAfter(60)).toBe('1 9>');
   });
+});
+
+test('a standby replaces a hub that dies while the Lease can be read but not written', async () => {
+  const hubs = await pair();
+  hubs.isReadOnly = true;
+  expect(await hubs.rolesAfter(200)).toBe('1 2>1');
+  hubs.kill(1);
+  expect([await hubs.rolesAfter(55), await hubs.rolesAfter(100)]).toEqual(['2', '2']);
 });
 
 test('a hub that may not use the Lease never becomes active or ready', async () => {

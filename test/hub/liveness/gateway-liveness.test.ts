@@ -25,6 +25,7 @@ class Fleet {
   steps = 0;
   isServing = true;
   isProbeAnswered = (): boolean => true;
+  isProbeHanging = (): boolean => false;
   canConnect: (name: string) => boolean = () => true;
   stalledMs = 0;
   readonly clock = { ...systemClock, elapsed: () => performance.now() + this.stalledMs };
@@ -40,7 +41,10 @@ class Fleet {
       isServing: () => this.isServing,
       statusOf: (name) => this.refs.get(statusRef(name)),
       publicUrl: () => PUBLIC,
-      probe: () => (this.isProbeAnswered() ? Promise.resolve() : Promise.reject(new Error('No route.'))),
+      probe: async (_, signal) => {
+        if (this.isProbeHanging()) await systemClock.sleep(60_000, signal);
+        if (signal.aborted || !this.isProbeAnswered()) throw new Error('No route.');
+      },
       wake: () => void this.step(),
     });
     this.step();
@@ -147,10 +151,41 @@ describe('the hub', () => {
   test('gives agents a minute after it starts, and then finds the one that is dead', async () => {
     const fleet = new Fleet('abc', 2);
     fleet.canConnect = (name) => name === 'c';
-    expect((await fleet.run(59)).liveness.watchedAt).toBeUndefined();
-    expect((await fleet.run(3)).liveness.watchedAt).toBe(Date.now());
+    await fleet.run(62);
     fleet.canConnect = (name) => name !== 'a';
     expect([(await fleet.run(10)).everSilent, fleet.liveness.watchedAt]).toEqual(['a', Date.now()]);
+  });
+
+  test('vouches for no cluster that it has not heard, or one that keeps restarting would vouch for ever', async () => {
+    const fleet = new Fleet('ab');
+    fleet.agents.delete('a');
+    expect((await fleet.run(90)).liveness.watchedAt).toBeUndefined();
+  });
+
+  test('does not let a dead cluster with a long period make all status stale', async () => {
+    const fleet = new Fleet('ab', 3600);
+    fleet.agents.delete('a');
+    expect((await fleet.run(63)).liveness.watchedAt).toBe(Date.now());
+  });
+
+  test('takes a cluster for late until it is heard after the one that fell silent', async () => {
+    const fleet = new Fleet('ab');
+    fleet.members.set('a', { ...fleet.members.get('a'), heartbeatSeconds: 2 });
+    fleet.reports.set('a', { accepted: { epoch: emptyLedger('test').epoch, sequence: 2 } });
+    fleet.step();
+    for (const name of 'ab') fleet.kill(name);
+    expect([(await fleet.run(9)).everSilent, fleet.step().get('b')?.late]).toEqual(['a', true]);
+    const { steps } = fleet;
+    fleet.start('b');
+    expect([(await fleet.run(1)).steps, fleet.step().get('b')?.late]).toEqual([steps + 1, false]);
+  });
+
+  test('drops the silence that it has counted when it finds that another hub has been serving', async () => {
+    const fleet = new Fleet('ab');
+    fleet.kill('a');
+    await fleet.run(40);
+    fleet.liveness.noteOtherWriter();
+    expect(fleet.step().get('a')?.silent).toBe(false);
   });
 
   test('takes a cluster that has not reconnected for late, so that nothing fails over to it', async () => {
@@ -238,6 +273,20 @@ describe('the way in', () => {
     await fleet.run(120);
     fleet.canConnect = (name) => name === 'b';
     expect([(await fleet.run(60)).everSilent, (await fleet.run(40)).everSilent]).toEqual(['', 'a']);
+  });
+
+  test('may refuse new connections for hours, as with an expired certificate, while old ones work', async () => {
+    const fleet = await new Fleet('ab').run(10);
+    fleet.isProbeAnswered = () => false;
+    fleet.kill('a');
+    expect([(await fleet.run(750)).everSilent, fleet.warnings]).toEqual(['', ['GatewayUnreachable']]);
+  });
+
+  test('may drop requests without an answer, for longer than a short period leaves', async () => {
+    const fleet = await new Fleet('ab', 2).run(10);
+    const diedAt = fleet.kill('a');
+    fleet.isProbeHanging = () => fleet.clock.elapsed() > diedAt + 3500;
+    expect((await fleet.run(30)).everSilent).toBe('');
   });
 
   test('may be half down', async () => {
