@@ -20,7 +20,7 @@ import {
 } from '../state/refs.js';
 import type { Decrypter } from '../source/build/workspace.js';
 import type { ClusterCommits } from '../state/state-branch.js';
-import { signingStore } from '../state/trust.js';
+import { distrust, signingStore } from '../state/trust.js';
 import { AccessTable } from './access-table.js';
 import type { FleetState } from './fleet-state.js';
 import { LedgerReader, type LedgerTrust } from './ledger-reader.js';
@@ -210,12 +210,11 @@ export class FleetReader {
    */
   #statusTips(refs: ReadonlyMap<string, Oid>, ledger: Ledger | undefined): Map<string, Oid> {
     const tips = refsByCluster(refs, STATUS_REFS);
-    const treeOf = (commit: Oid): Oid | false =>
-      this.store.hasWholeCommit(commit) && this.store.readCommit(commit).tree;
-    for (const { name, movedFrom } of ledger?.members.values() ?? []) {
+    for (const { name, movedFrom, agentKeys } of ledger?.members.values() ?? []) {
       if (movedFrom?.repo !== GATEWAY_REPO || movedFrom.isConfirmed) continue;
       const [tip, left] = [tips.get(name), this.stateBranch.clusters.get(name)?.status];
-      if (left && (tip === undefined || treeOf(tip) === treeOf(left))) tips.set(name, left);
+      const isSigned = tip !== undefined && this.store.has(tip) && !distrust(this.store.read(tip).data, agentKeys);
+      if (left && !isSigned) tips.set(name, left);
     }
     return tips;
   }

@@ -137,7 +137,11 @@ export class Hub {
         keyedHash: (value) => this.#hashKey.hash(value),
       },
     });
-    const mover = (this.#mover = new Mover(this.#reader, { ...options, timeoutMs: intervalMs && READ_TIMEOUT_MS }));
+    const mover = (this.#mover = new Mover(this.#reader, {
+      ...options,
+      timeoutMs: intervalMs && READ_TIMEOUT_MS,
+      wasWriting: (url) => this.#publisher.wasWriting(url),
+    }));
     this.#gateway = new GatewayHost(this.#reader, { ...options, budget, mover, sourceRef: this.#sourceRef });
     this.#consistentReader = new ConsistentReader(this.#reader, {
       sourceRef: this.#sourceRef,

@@ -9,6 +9,10 @@ export interface MoveState {
   readonly old: ClusterRefs | undefined;
   /** The new repository has a work commit from the switch or later. */
   readonly isOpen: boolean;
+  /** One of the hub's own pushes to the old repository may still land. */
+  readonly mayGainRefs: boolean;
+  /** The new repository has a report, however old. */
+  readonly hasReport: boolean;
   /** The old repository has a newer report than the new one. */
   readonly hasNewerReport: boolean;
   /** The new repository has a report from the switch or later, or gets it in the same push as the work branch. */
@@ -22,17 +26,18 @@ export interface MoveSteps {
   readonly deletes?: readonly (keyof ClusterRefs)[];
 }
 
-export function nextSteps({ movedFrom, old, isOpen, hasNewerReport, isReportSafe }: MoveState): MoveSteps {
+export function nextSteps(state: MoveState): MoveSteps {
+  const { movedFrom, old, isOpen, mayGainRefs, hasReport, hasNewerReport, isReportSafe } = state;
   if (movedFrom.isConfirmed) return { mayOpen: true, deletes: old && nextDeletions(old) };
   // After a switch that the agent did not ask for, the old branch may not name the new repository. An agent that finds
   // it missing looks elsewhere.
   if (isOpen) return { mayOpen: true, deletes: /* mutant: move-ends-old */ movedFrom.lastAccepted ? ['work'] : [] };
   const copiesReport = /* mutant: move-copies-status */ hasNewerReport;
+  if (!old) return { mayOpen: hasReport && !movedFrom.mustClose };
   if (!movedFrom.mustClose) return { copiesReport, mayOpen: !copiesReport || isReportSafe };
-  if (!old) return { mayOpen: false };
   // The status branch is deleted by compare-and-swap from the commit that was copied, so no claim can follow that.
   const deletes = copiesReport && !old.work ? [] : nextDeletions(old);
-  return { copiesReport, mayOpen: (old.work ?? old.status) === undefined, deletes };
+  return { copiesReport, mayOpen: (old.work ?? old.status) === undefined && !mayGainRefs, deletes };
 }
 
 /** Beside a work branch, a missing status branch would tell an agent that none of its Jobs has started. */

@@ -57,6 +57,7 @@ interface MoverOptions {
   readonly clock: Clock;
   readonly keys?: CommitKeys;
   readonly timeoutMs?: number;
+  readonly wasWriting: (url: string) => boolean;
   readonly wake?: (minDelayMs?: number) => void;
 }
 
@@ -144,10 +145,17 @@ export class Mover {
     const isCopyable = move && replayed?.get(name) !== 'status';
     return {
       canReadTarget: isCopyable ? this.#others.refsOf(move.to, name) !== undefined : undefined,
-      areOldRefsGone: old !== undefined && (old.work ?? old.status ?? old.heartbeat) === undefined,
+      areOldRefsGone:
+        old !== undefined && (old.work ?? old.status ?? old.heartbeat) === undefined && !this.#mayGainRefs(member),
       published: tips.get(name)?.stamp?.ledgerCommit,
       isAgentWaiting: move?.to === GATEWAY_REPO && this.#isWaiting(name),
     };
+  }
+
+  /** A push that waits for the budget can create a work branch after a listing has shown none. */
+  #mayGainRefs({ movedFrom }: Member): boolean {
+    if (!movedFrom?.mustClose && !movedFrom?.isConfirmed) return false;
+    return movedFrom.repo !== GATEWAY_REPO && this.options.wasWriting(this.#others.open(movedFrom.repo).url);
   }
 
   #oldRefsOf({ name, movedFrom }: Member): ClusterRefs | undefined {
@@ -197,6 +205,8 @@ export class Mover {
       movedFrom,
       old,
       isOpen: wasOpened,
+      hasReport: next.status !== undefined,
+      mayGainRefs: old !== undefined && this.#mayGainRefs(member),
       hasNewerReport: !wasOpened && isNewerReport(this.reader.store, old?.status, next.status),
       isReportSafe: isAtomic || this.#hasCopy(name, next),
     });

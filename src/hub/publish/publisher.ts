@@ -98,6 +98,11 @@ export class FleetPublisher {
     );
   }
 
+  /** Whether a write to this repository was under way when the last read began, and so may land after its listing. */
+  wasWriting(url: string): boolean {
+    return this.#repos.get(url)?.wasBusyAtRead === true;
+  }
+
   /** The URLs of the repositories that have left a push unanswered for too long. */
   get stalled(): string[] {
     const { budget } = this.options;
