@@ -34,6 +34,7 @@ export function withGitLabWebhooks(remote: Remote): Remote {
       // If the host refused every ref of the first push, skip the second push and report its ref as refused too. The
       // hub detects that a push exceeds the host's limits only when all of its refs are refused.
       if (outcomes[0] && outcomes.every(({ ok }) => !ok)) return results.set(last.ref, outcomes[0]);
+      await request.beforeNextPush?.();
       return new Map([...results, ...(await remote.push(store, { ...request, updates: [last] }, signal))]);
     },
   };

@@ -43,6 +43,8 @@ export interface PushRequest {
    * normally lists its refs first to detect such a restore, and then skips that request.
    */
   readonly isPolled?: boolean;
+  /** Awaited before each further push, if this one has to be split or sent again. */
+  readonly beforeNextPush?: () => Promise<void>;
 }
 
 export const NO_ATOMIC_PUSHES = 'the host has no atomic pushes';

@@ -40,6 +40,8 @@ export interface StateStamp {
   readonly gateway?: string;
   /** The last time at which a hub could vouch for the liveness in the ledger, by that hub's clock. Others keep it. */
   readonly watchedAt?: number;
+  /** Clusters with a newer report than the stored one, which the hub holds back because the host refused a push. */
+  readonly held?: readonly string[];
   /** How many milliseconds before `time` each of the hub's other recent pushes ended. */
   readonly recentPushes: readonly number[];
   /** About how many bytes the branch has gained since it last restarted. */
@@ -164,7 +166,7 @@ export function writeStateBranchCommit(
   store: ObjectStore,
   { tree, previous, stamp }: { tree: Oid; previous: Oid | undefined; stamp: StateStamp },
 ): Oid {
-  const { serial, time, ledgerCommit, gateway, watchedAt, recentPushes, bytes } = stamp;
+  const { serial, time, ledgerCommit, gateway, watchedAt, held = [], recentPushes, bytes } = stamp;
   const isUnchanged = previous !== undefined && store.has(previous) && store.readCommit(previous).tree === tree;
   const trailers = {
     'Gitmada-Serial': String(serial),
@@ -172,6 +174,7 @@ export function writeStateBranchCommit(
     ...(ledgerCommit !== undefined && { 'Gitmada-Ledger': ledgerCommit }),
     ...(gateway !== undefined && { 'Gitmada-Gateway': gateway }),
     ...(watchedAt !== undefined && { 'Gitmada-Watched': new Date(watchedAt).toISOString() }),
+    ...(held.length > 0 && { 'Gitmada-Held': held.join(' ') }),
     ...(recentPushes.length > 0 && { 'Gitmada-Pushes': recentPushes.map((ms) => Math.floor(ms)).join(' ') }),
     'Gitmada-Bytes': String(Math.round(bytes)),
   };
@@ -196,6 +199,7 @@ export function readStateStamp(store: ObjectStore, commit: Oid): StateStamp {
     ledgerCommit: isOid(ledgerCommit) ? ledgerCommit : undefined,
     gateway: /^[\w-]{1,64}$/.exec(trailers.get('Gitmada-Gateway') ?? '')?.[0],
     watchedAt: timeOf('Gitmada-Watched'),
+    held: trailers.get('Gitmada-Held')?.split(' '),
     recentPushes: counts('Gitmada-Pushes'),
     bytes: counts('Gitmada-Bytes')[0] ?? 0,
   };

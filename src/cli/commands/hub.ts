@@ -3,6 +3,7 @@ import { UsageError } from '../../base/usage-error.js';
 import { remoteFrom } from '../../fleet/credentials/remotes.js';
 import { type ForgeFlags, forgeKindFrom, statusForgeFrom } from '../../forge/from-flags.js';
 import { withGitLabWebhooks } from '../../forge/gitlab-webhooks.js';
+import { GitError } from '../../git/errors.js';
 import { Hub, type HubOptions } from '../../hub/hub.js';
 import { HubMonitor } from '../../hub/metrics.js';
 import { HubStopped } from '../../hub/read/consistency.js';
@@ -158,6 +159,9 @@ async function keepDeciding(
     if (err instanceof HubStopped) throw err;
     logger.error({ err, retryInMs }, 'A step of the hub failed, and will be retried');
   };
-  await poll(step, { ...options, onError });
+  // Claims and failovers wait for the git host, and with a gateway no agents poll it. So notice soon when it is back.
+  const retryMs = (_: number, error: unknown): number | undefined =>
+    hub.gateway && error instanceof GitError && error.reason === 'Unreachable' ? options.intervalMs : undefined;
+  await poll(step, { ...options, retryMs, onError });
   ended.signal.throwIfAborted();
 }

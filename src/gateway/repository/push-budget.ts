@@ -9,6 +9,11 @@ const USUAL_PUSH_MS = 2000;
 const MINUTE_MS = 60_000;
 /** How long the hub lets a push that has been waiting go first. */
 const GIVE_WAY_MS = 100;
+/** How long another push lets the hub go first. The hub has to list the refs and decide before it can push. */
+const HUB_FIRST_MS = 3000;
+
+/** Sends one push. It awaits its argument before each further one that this takes. */
+type Push<Result> = (beforeNextPush: () => Promise<void>) => Promise<Result>;
 
 /** Counts every push of a hub to the source's repository. Times are by the monotonic clock. */
 export class PushBudget {
@@ -51,9 +56,20 @@ export class PushBudget {
   }
 
   /** Waits for the budget, and then counts the push, even if it fails: the host may have counted it. */
-  async spend<Result>(pushClass: PushClass, push: () => Promise<Result>, signal?: AbortSignal): Promise<Result> {
-    for (let ms; (ms = this.#msUntil(pushClass)) > 0;) await this.#sleep(ms, signal);
-    return this.#count(pushClass, push);
+  async spend<Result>(pushClass: PushClass | 'Other', push: Push<Result>, signal?: AbortSignal): Promise<Result> {
+    let end: (() => void) | undefined;
+    const beforeNextPush = async (): Promise<void> => {
+      end?.();
+      end = undefined;
+      // The hub's step waits for its own push, so that takes any push that is left.
+      end = await this.#begin(pushClass === 'Other' ? pushClass : 'Urgent', signal);
+    };
+    end = await this.#begin(pushClass, signal);
+    try {
+      return await push(beforeNextPush);
+    } finally {
+      end?.();
+    }
   }
 
   /** Takes back the last push, which turned out to need no request. */
@@ -72,10 +88,10 @@ export class PushBudget {
       chartAccess,
       listRefs: (names, signal) => remote.listRefs(names, signal),
       fetch: (store, request, signal) => remote.fetch(store, request, signal),
-      push: (store, request, signal) => {
-        const push: () => ReturnType<Remote['push']> = () => remote.push(store, request, signal);
-        return this.pushesPerMinute === undefined ? push() : this.#spendOnOther(push, signal);
-      },
+      push: (store, request, signal) =>
+        this.pushesPerMinute === undefined
+          ? remote.push(store, request, signal)
+          : this.spend('Other', (beforeNextPush) => remote.push(store, { ...request, beforeNextPush }, signal), signal),
     };
   }
 
@@ -114,28 +130,25 @@ export class PushBudget {
     this.#unrecorded = [...this.#unrecorded, ...assumed];
   }
 
-  async #spendOnOther<Result>(push: () => Promise<Result>, signal?: AbortSignal): Promise<Result> {
-    this.#othersWaiting++;
+  /** Waits for the budget, and takes a push from it in the same turn. Call the result when that push has ended. */
+  async #begin(pushClass: PushClass | 'Other', signal?: AbortSignal): Promise<() => void> {
+    const isOther = pushClass === 'Other';
+    this.#othersWaiting += Number(isOther);
     try {
-      for (let ms; (ms = this.#msUntil('Decision')) > 0;)
-        await this.#sleep(ms + (this.#wasLastOther ? GIVE_WAY_MS : 0), signal);
+      for (let ms; (ms = this.#msUntil(isOther ? 'Decision' : pushClass)) > 0;)
+        await this.#sleep(ms + (isOther && this.#wasLastOther ? HUB_FIRST_MS : 0), signal);
     } finally {
-      this.#othersWaiting--;
+      this.#othersWaiting -= Number(isOther);
     }
-    return this.#count('Other', push);
-  }
-
-  async #count<Result>(pushClass: PushClass | 'Other', push: () => Promise<Result>): Promise<Result> {
     this.sent[pushClass]++;
-    this.#wasLastOther = pushClass === 'Other';
+    // An urgent push does not use up the hub's turn, since Jobs' claims follow right after a new commit.
+    if (pushClass !== 'Urgent') this.#wasLastOther = isOther;
     this.#inFlight++;
-    try {
-      return await push();
-    } finally {
+    return () => {
       this.#inFlight--;
       const now = this.clock.elapsed();
       this.#unrecorded = pushesInWindow([...this.#unrecorded, now], this.pushesPerMinute ?? 1, now);
-    }
+    };
   }
 
   #pushes(): number[] {

@@ -249,6 +249,19 @@ export class GatewayRepository implements GatewayService {
     return this.#batchOf(this.#suspects.nextTrial(this.#unlanded.clusters, this.options.clock.elapsed()), true);
   }
 
+  /** The clusters whose reports a refused push still keeps from the host, once this batch has landed. */
+  heldAfter({ commits }: ReportBatch): string[] {
+    return [...new Set([...this.#unlanded.clusters, ...this.refusals.keys()])].filter(
+      (cluster) => this.#suspects.holds(cluster) && !commits.has(cluster),
+    );
+  }
+
+  /** The branch does not yet tell its readers of a report that is held back. */
+  get hasUnrecordedHold(): boolean {
+    const told = new Set(this.#landed?.stamp?.held);
+    return this.heldAfter(NO_REPORTS).some((cluster) => !told.has(cluster));
+  }
+
   /** Runs the push of a batch. `push` must call `land` or `noteRefused` before it settles, if it knows the outcome. */
   async sending<Result>(batch: ReportBatch, push: () => Promise<Result>): Promise<Result> {
     for (const [cluster, commit] of batch.commits) this.#unlanded.noteSent(cluster, commit);
@@ -266,8 +279,14 @@ export class GatewayRepository implements GatewayService {
 
   /** The host has refused a push of this batch, for another reason than a lost race. */
   noteRefused({ commits, isTrial }: ReportBatch, reason: string): void {
-    const culprit = this.#suspects.noteRefused([...commits.keys()], isTrial, reason, this.options.clock.elapsed());
-    if (culprit !== undefined) this.#drop(culprit, REFUSED_BY_HOST);
+    const now = this.options.clock.elapsed();
+    for (const [cluster, commit] of commits) this.#unlanded.noteRefused(cluster, commit);
+    const culprit = this.#suspects.noteRefused([...commits.keys()], isTrial, reason, now);
+    if (culprit === undefined) return;
+    // A pause would stop the heartbeats of an agent whose newer report may be fine.
+    const isReplaced = this.#unlanded.latestOf(culprit) !== commits.get(culprit);
+    if (isReplaced && this.#suspects.isFirstOffence(culprit)) this.#suspects.endPause(culprit, now);
+    else this.#drop(culprit, REFUSED_BY_HOST);
   }
 
   /** Those that an agent waits for come first, so that a bisection tries them first. */
@@ -275,7 +294,8 @@ export class GatewayRepository implements GatewayService {
     const awaited = clusters.filter((cluster) => this.#unlanded.pendingOf(cluster));
     const commits = new Map<string, Oid>();
     for (const cluster of [...awaited, ...clusters]) {
-      const commit = this.#unlanded.latestOf(cluster);
+      const refused = this.#suspects.isSuspected(cluster) ? this.#unlanded.refusedOf(cluster) : undefined;
+      const commit = refused ?? this.#unlanded.latestOf(cluster);
       if (commit) commits.set(cluster, commit);
     }
     return { commits, isAwaited: awaited.length > 0, isTrial };
@@ -295,10 +315,13 @@ export class GatewayRepository implements GatewayService {
     return commits.has(cluster) && commits.get(cluster) === this.#unlanded.pendingOf(cluster);
   }
 
-  #refusalOf(cluster: string, { from }: StatusPush): PushResult | undefined {
+  #refusalOf(cluster: string, { from, to }: StatusPush): PushResult | undefined {
     if (!this.keysOf(cluster)) return { ok: false, reason: `the gateway does not serve the cluster ${cluster}` };
     const { status } = this.tipsOf(cluster);
     if (/* mutant: status-swap */ from !== status) return stale(status);
+    // No push would change the branch, so this report would wait to land for ever.
+    if (to !== from && to === this.#landed?.clusters.get(cluster)?.status)
+      return { ok: false, reason: 'the status branch cannot go back to an earlier commit' };
     const refusal = this.#suspects.refusals.get(cluster);
     const isPaused = refusal && this.options.clock.elapsed() < refusal.retryAt;
     return isPaused ? { ok: false, reason: REFUSED_BY_HOST } : undefined;

@@ -17,6 +17,8 @@ interface Unlanded {
   pending?: Pending;
   /** Earlier acknowledged reports that went to the host. If one turns up there, the later ones still follow from it. */
   sent: readonly Oid[];
+  /** The report that was in the last push that the host refused. It goes when any report of the cluster lands. */
+  refused?: Oid;
   /** By the monotonic clock. */
   readonly since: number;
 }
@@ -26,7 +28,7 @@ export const stale = (tip: Oid | undefined): PushResult => ({
   reason: `stale: the ref is ${tip ? `at ${tip}` : 'gone'}`,
 });
 
-/** The reports that exist only in this process: at most two for each cluster, however long the git host is down. */
+/** The reports that exist only in this process: at most three for each cluster, however long the git host is down. */
 export class UnlandedReports {
   readonly #byCluster = new Map<string, Unlanded>();
 
@@ -35,8 +37,8 @@ export class UnlandedReports {
   }
 
   get commits(): Oid[] {
-    return [...this.#byCluster.values()].flatMap(({ acknowledged, pending }) =>
-      [acknowledged, pending?.commit].filter((each) => each !== undefined),
+    return [...this.#byCluster.values()].flatMap(({ acknowledged, pending, refused }) =>
+      [acknowledged, pending?.commit, refused].filter((each) => each !== undefined),
     );
   }
 
@@ -55,6 +57,15 @@ export class UnlandedReports {
 
   latestOf(cluster: string): Oid | undefined {
     return this.pendingOf(cluster) ?? this.acknowledgedOf(cluster);
+  }
+
+  refusedOf(cluster: string): Oid | undefined {
+    return this.#byCluster.get(cluster)?.refused;
+  }
+
+  noteRefused(cluster: string, commit: Oid): void {
+    const unlanded = this.#byCluster.get(cluster);
+    if (unlanded) unlanded.refused = commit;
   }
 
   acknowledge(cluster: string, commit: Oid, now: number): void {

@@ -57,7 +57,7 @@ export class ReceivePack {
         for (const { ref } of batch)
           results.set(ref, { ok: false, reason: 'another ref of the atomic push was refused' });
       } else if (batch.length > 0) {
-        for (const [ref, result] of await this.#send(batch, atomic, plan, signal))
+        for (const [ref, result] of await this.#send({ ...request, updates: batch, atomic }, plan, signal))
           results.set(ref, result.ok ? result : { ok: false, reason: sanitize(this.#transport, result.reason) });
       }
     }
@@ -76,8 +76,7 @@ export class ReceivePack {
    * advertisement, which lists every ref.
    */
   async #send(
-    updates: readonly RefUpdate[],
-    atomic: boolean,
+    { updates, atomic = false, beforeNextPush }: PushRequest,
     { objects, bases, borrowed }: PackPlan,
     signal?: AbortSignal,
   ): Promise<Map<string, PushResult>> {
@@ -99,6 +98,7 @@ export class ReceivePack {
         if (isUnexplained(error)) this.#acceptsThinPacks = false;
         throw error;
       }
+      await beforeNextPush?.();
     }
     const results = await send(packObjects(objects, { bases }));
     // Stop using thin packs only if the self-contained pack succeeded. If that was refused too, a ref may have moved,

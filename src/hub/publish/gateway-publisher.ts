@@ -13,7 +13,7 @@ import { LEDGER_REF } from '../../state/refs.js';
 import { allCommits } from '../../state/state-branch.js';
 import type { HubDiagnostic } from '../hub-log.js';
 import { PushDeferred, PushRefused, type StatePush, StatePusher, type StatePusherOptions } from './state-pusher.js';
-import { isUrgent } from './urgency.js';
+import { Urgency } from './urgency.js';
 
 const SIGN_OF_LIFE_MS = 60_000;
 /** A listing that is older than what has landed is put down to a lagging replica for this long. Then a push finds out. */
@@ -66,6 +66,7 @@ class Retries {
 /** Chooses what the hub pushes to the ledger and `gitmada/state`, and when. Calls must not overlap. */
 export class GatewayPublisher {
   readonly #pusher: StatePusher;
+  readonly #urgency: Urgency;
   readonly #retries: Retries;
   /** While the host refuses the decision itself, reports and claims go without it. */
   readonly #decisionRetries: Retries;
@@ -81,6 +82,7 @@ export class GatewayPublisher {
     private readonly options: GatewayPublisherOptions,
   ) {
     this.#pusher = new StatePusher(reader, options);
+    this.#urgency = new Urgency(options.clock);
     this.#retries = new Retries(options.clock);
     this.#decisionRetries = new Retries(options.clock);
   }
@@ -164,6 +166,7 @@ export class GatewayPublisher {
     if (/* mutant: dropped-reports */ repository?.hasDropped)
       throw new PushDeferred('A report that the decision rests on has been dropped.');
     const ledgerCommit = await this.#push({ ...push, batch: repository?.batch() ?? NO_REPORTS });
+    this.#urgency.noteLanded(state.ledger, decision.ledger);
     this.#waiting = undefined;
     this.#decisionRetries.reset();
     return ledgerCommit;
@@ -206,7 +209,12 @@ export class GatewayPublisher {
     const from = this.#pushFrom(state, signal);
     const push = { ...from, members: ledger.members, source: state.refs.get(this.options.sourceRef) };
     if (ledger !== state.ledger || from.ledgerCommit === undefined)
-      return { ...push, decision, plan, pushClass: isUrgent(state.ledger, ledger) ? 'Urgent' : 'Decision' };
+      return {
+        ...push,
+        decision,
+        plan,
+        pushClass: this.#urgency.isUrgent(state.ledger, ledger) ? 'Urgent' : 'Decision',
+      };
     const updates = plan(from.ledgerCommit);
     const hasStrays = [...from.base.clusters.keys()].some((cluster) => !ledger.members.has(cluster));
     return updates.length > 0 || hasStrays || from.base.error
@@ -235,10 +243,11 @@ export class GatewayPublisher {
     const { repository, budget, clock } = this.options;
     if (!repository?.isActive || budget.pushesPerMinute === undefined) return undefined;
     const [trial, usual] = [repository.trial(), repository.batch()];
-    const batch = trial.commits.size > 0 && (!this.#isOthersTurn || usual.commits.size === 0) ? trial : usual;
+    const hasNews = usual.commits.size > 0 || repository.hasUnrecordedHold;
+    const batch = trial.commits.size > 0 && !(this.#isOthersTurn && hasNews) ? trial : usual;
     const pushClass = trial.isAwaited || usual.isAwaited || this.#waiting ? 'Decision' : 'Report';
     // A push that got no answer can land for as long as the branch stays where it is, so the next one follows soon.
-    const isNeeded = batch.commits.size > 0 || repository.needsEmptyPush || this.#retries.last !== undefined;
+    const isNeeded = batch.isTrial || hasNews || repository.needsEmptyPush || this.#retries.last !== undefined;
     const idleMs = isNeeded ? 0 : this.#signOfLifeAt + /* mutant: sign-of-life */ SIGN_OF_LIFE_MS - clock.elapsed();
     return { batch, pushClass, inMs: Math.max(idleMs, this.#msUntil(pushClass)) };
   }

@@ -136,6 +136,7 @@ export class StatePusher {
         ledgerCommit,
         gateway: id,
         watchedAt: watchedAt?.() ?? base.stamp?.watchedAt,
+        held: repository?.heldAfter(batch) ?? base.stamp?.held,
         recentPushes: budget.recentPushes(),
       },
     );
@@ -176,7 +177,11 @@ export class StatePusher {
     const known = plan ? [source, ledgerCommit, base.stamp && base.commit].filter((each) => each !== undefined) : [];
     const request = { updates, known, atomic: true, isAtomicOnly: true, isPolled };
     try {
-      return await budget.spend(pushClass, () => remote.push(this.reader.store, request, signal), signal);
+      return await budget.spend(
+        pushClass,
+        (beforeNextPush) => remote.push(this.reader.store, { ...request, beforeNextPush }, signal),
+        signal,
+      );
     } catch (error) {
       if (!(error instanceof GitError)) throw error;
       // A host, or a proxy in front of it, may enforce a size limit with a bare HTTP error.

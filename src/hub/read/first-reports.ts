@@ -1,5 +1,7 @@
 // Only the agents can tell a hub that its repository was restored from a backup. On a git host their reports arrive
 // while no hub runs, but at a gateway they cannot. A hub that decided before it had heard them could repeat Jobs.
+import { ClusterSet } from '../../api/ledger/cluster-set.js';
+import type { Ledger } from '../../api/ledger/ledger.js';
 import { GATEWAY_REPO } from '../../api/protocol/cluster-access.js';
 import type { HeartbeatState } from '../../decide/members/members.js';
 import type { FleetState } from '../../fleet/fleet-state.js';
@@ -27,24 +29,25 @@ export class FirstReports {
   note({ ledger, gatewayStamp }: FleetState): void {
     if (this.#until !== undefined) return;
     const { clock, logger } = this.options;
-    const isOld = ledger !== undefined && clock.now() - (gatewayStamp?.watchedAt ?? Infinity) > OLD_SIGN_OF_LIFE_MS;
-    this.#until = isOld ? clock.elapsed() + LONGEST_WAIT_MS : -Infinity;
-    if (isOld)
+    const isOld = clock.now() - (gatewayStamp?.watchedAt ?? Infinity) > OLD_SIGN_OF_LIFE_MS;
+    const clusters = ClusterSet.of(awaitedIn(ledger));
+    this.#until = isOld && clusters.size > 0 ? clock.elapsed() + LONGEST_WAIT_MS : -Infinity;
+    if (this.msLeft > 0)
       logger.info(
-        { atMostSeconds: LONGEST_WAIT_MS / 1000 },
-        'The gateway has not run for a while, so the hub waits for its agents to report before it decides',
+        `The gateway has not run for a while, and only its agents can tell whether git was restored from a backup. Before it decides, the hub waits up to ${LONGEST_WAIT_MS / 1000} s for the reports of ${clusters.toString()}`,
       );
   }
 
   /** Ends the wait once every cluster that was not silent has a current report. */
   endIfHeard({ ledger, reports }: FleetState, heartbeatStates: ReadonlyMap<string, HeartbeatState>): void {
     if (this.msLeft === 0) return;
-    const isMissing = [...(ledger?.members.values() ?? [])].some(
-      ({ name, stateRepo, liveness }) =>
-        stateRepo === GATEWAY_REPO &&
-        liveness !== 'Silent' &&
-        (!reports.has(name) || heartbeatStates.get(name)?.unconfirmed),
-    );
-    if (!isMissing) this.#until = -Infinity;
+    if (awaitedIn(ledger).every((name) => reports.has(name) && !heartbeatStates.get(name)?.unconfirmed))
+      this.#until = -Infinity;
   }
+}
+
+function awaitedIn(ledger: Ledger | undefined): string[] {
+  return [...(ledger?.members.values() ?? [])]
+    .filter(({ stateRepo, liveness }) => stateRepo === GATEWAY_REPO && liveness !== 'Silent')
+    .map(({ name }) => name);
 }

@@ -157,7 +157,7 @@ export function clusterProblem(member: Member, { fleet, silent }: FleetSnapshot)
     );
   const failure = fleet.readFailures.get(name);
   if (failure)
-    return problem(failure.reason === 'StateRepoDown' ? 'Silent' : 'Failed', failure.reason, failure.message);
+    return problem(failure.reason === 'ReportUnreadable' ? 'Failed' : 'Silent', failure.reason, failure.message);
   const report = fleet.reports.get(name);
   if (!report) return problem('Silent', 'NeverReported', NEVER_REPORTED);
   if (liveness === 'Silent') return problem('Silent', 'Silent', describeSilence(member));

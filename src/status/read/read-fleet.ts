@@ -4,7 +4,7 @@ import type { FleetState, PinnedSource } from '../../fleet/fleet-state.js';
 import { HEARTBEAT_REFS } from '../../state/refs.js';
 import { FleetStatus } from '../fleet-status.js';
 import { heartbeatTimes } from './heartbeat-times.js';
-import { readFailuresOf } from './read-failures.js';
+import { gatewayReadFailures, readFailuresOf } from './read-failures.js';
 
 export interface LiveFleet extends PinnedSource {
   readonly fleet: FleetStatus;
@@ -33,10 +33,11 @@ export async function readFleet(reader: FleetReader, signal?: AbortSignal): Prom
       : ' If the hub runs a newer version, upgrade this one.';
     throw new Error(`This gitmada cannot read the source that the hub uses.${guess}\n${why.join('\n')}`);
   }
+  const failures = new Map([...readFailuresOf(state), ...gatewayReadFailures(ledger, reader.stateBranch)]);
   return {
     ...pinned,
     interpreter: pinned.interpreter.at(Date.now()),
-    fleet: new FleetStatus(ledger, reports, readFailuresOf(state)),
+    fleet: new FleetStatus(ledger, reports, failures),
     heartbeats: heartbeatTimes(state, reader.store),
     state,
   };

@@ -115,8 +115,8 @@ it('a push that splits a folder does not send its files again', () => {
 
 describe('a thin push', () => {
   const version = (store, end, from) => commitFiles(store, { large: noise('large', 50_000) + end }, from ? [from] : []);
-  const push = async (remote, store, from, to) =>
-    (await remote.push(store, { updates: [{ ref: MAIN, from, to }] })).get(MAIN);
+  const push = async (remote, store, from, to, beforeNextPush = undefined) =>
+    (await remote.push(store, { updates: [{ ref: MAIN, from, to }], beforeNextPush })).get(MAIN);
 
   it('sends an edit of a large file in under 1 KB, and git takes it', async () => {
     const repository = await server.createRepository('thin');
@@ -144,9 +144,10 @@ describe('a thin push', () => {
       answerAsGit(request, response, (band.length + 4).toString(16).padStart(4, '0') + band + FLUSH);
     });
     const [remote, store] = [openRemote(url), new ObjectStore()];
+    const note = async () => void taken.push('next');
     let from;
     for (const end of '123')
-      expect(await push(remote, store, from, (from = version(store, end, from)))).toEqual({ ok: true });
-    expect(taken).toEqual([true, false, true, true]);
+      expect(await push(remote, store, from, (from = version(store, end, from)), note)).toEqual({ ok: true });
+    expect(taken).toEqual([true, false, 'next', true, true]);
   });
 });

@@ -1,4 +1,5 @@
 import { describe, expect, it } from 'vitest';
+import { withGitLabWebhooks } from '../../../src/forge/gitlab-webhooks.js';
 import { RESTART_BYTES } from '../../../src/gateway/repository/next-state.js';
 import { ObjectStore } from '../../../src/git/object-store.js';
 import { registerGatewayPushes } from '../../../src/hub/gateway-metrics.js';
@@ -58,6 +59,54 @@ describe('the budget', () => {
     expect([valueOn(gateway, 'b'), rig.busiestMinute]).toEqual(['two', 6]);
   });
 
+  it('keeps a push for a new commit while one cluster adds and removes a taint in a loop', async () => {
+    const when = (status) => [{ conditionType: 'Ready', operator: 'In', statusValues: [status] }];
+    const tainting = {
+      apiVersion: 'policy.karmada.io/v1alpha1',
+      kind: 'ClusterTaintPolicy',
+      metadata: { name: 'unready' },
+      spec: {
+        addOnConditions: when('False'),
+        removeOnConditions: when('True'),
+        taints: [{ key: 'unready', effect: 'NoSchedule' }],
+      },
+    };
+    const { rig, hub, gateway } = await GatewayRig.running([...source(), tainting]);
+    await rig.run(60_000, hub);
+    for (let second = 0; second < 20; second++) {
+      const conditions = [{ type: 'Ready', status: second % 2 ? 'True' : 'False' }];
+      report(gateway, 'a', {}, { status: { conditions } });
+      await rig.run(1000, hub);
+      if (second === 0) expect(hub.view.ledger.members.get('a').taints).toHaveLength(1);
+    }
+    rig.commit([...source('two'), tainting], hub);
+    await rig.run(0, hub);
+    expect(valueOn(gateway, 'b')).toBe('two');
+  });
+
+  it('rests again after an agent has gone back to the report that landed', async () => {
+    const { rig, hub, gateway } = await GatewayRig.running();
+    const first = report(gateway, 'a');
+    await rig.run(60_000, hub);
+    const push = { from: report(gateway, 'a').commit, to: first.commit, objects: new Map() };
+    await gateway.pushStatus('a', push, new AbortController().signal);
+    await rig.run(60_000, hub);
+    expect(hub.gatewayPushes.reports).toBe(0);
+  });
+
+  it('counts both halves of a push that is split for GitLab', async () => {
+    const annotations = { 'gitmada.io/state-repo': 'git@git.example.com:fleet' };
+    const clusters = [member('a'), ...['c', 'd', 'e', 'f'].map((name) => cluster(name, { annotations }))];
+    const rig = new GatewayRig();
+    const hub = rig.hub({ remote: withGitLabWebhooks(rig.remote) });
+    for (let count = 0; count < 8; count++) {
+      rig.commit(source(`v${count}`, clusters), hub);
+      await rig.run(count < 7 ? 5000 : 180_000, hub);
+    }
+    const work = readWorkCommit(rig.repo.store, rig.repo.refs.get(workRef('f'))).works.get(APP).work;
+    expect([work.manifest.data.value, rig.busiestMinute]).toEqual(['v7', 6]);
+  });
+
   it('is shared with another client, such as notifications, and starves neither', async () => {
     const { rig, hub, gateway } = await GatewayRig.running();
     const [store, remote] = [new ObjectStore(), hub.withinBudget(rig.remote)];
@@ -75,6 +124,27 @@ describe('the budget', () => {
     }
     expect([landed, rig.busiestMinute]).toEqual([4, 5]);
     expect(claims.filter(({ result }) => result?.ok).length).toBeGreaterThan(3);
+  });
+
+  it('takes strict turns with that client, although the hub must first list the refs, and a new commit is no turn', async () => {
+    const rig = new GatewayRig();
+    const listRefs = async (names) => (await rig.clock.sleep(300, undefined), rig.remote.listRefs(names));
+    const hub = rig.hub({ remote: { ...rig.remote, listRefs } });
+    rig.commit(source());
+    await rig.run(2000, hub);
+    const [store, remote] = [new ObjectStore(), hub.withinBudget(rig.remote)];
+    const updates = [{ ref: 'refs/gitmada/other', from: undefined, to: commitFiles(store, { a: 'b' }) }];
+    void (async () => {
+      for (;;) await remote.push(store, { updates });
+    })();
+    for (let second = 0; second < 160; second += 8) {
+      if (second === 48 || second === 112) rig.commit(source(`v${second}`), hub);
+      report(hub.gateway, 'a', claim({ succeeded: second }));
+      await rig.run(8000, hub);
+    }
+    const order = rig.pushes.slice(4).map(({ refs }) => refs.join('+'));
+    expect(order.join(' ')).not.toMatch(/other (ledger\+state )?other/);
+    expect(order.filter((each) => each === 'other').length).toBeGreaterThan(2);
   });
 
   it("covers a cluster whose branches stay in the source's repository, across restarts too", async () => {
@@ -190,6 +260,51 @@ describe("a host that refuses one cluster's report", () => {
       await rig.run(2000, hub);
     }
     expect(sent.result).toEqual({ ok: true });
+  });
+
+  it.each([
+    ['says nothing', 'declined'],
+    ['quotes a path that the report made up', 'declined: "/c0/status/" looks like a token'],
+  ])(
+    'finds a cluster that swaps its report after each refusal, and remembers it, if the host %s',
+    async (_, message) => {
+      const { rig, hub, gateway } = await GatewayRig.running(
+        source(
+          'one',
+          names.slice(0, 3).map((name) => member(name)),
+        ),
+      );
+      const refuses = refusing('ghp_secret', message);
+      let [refused, isPoisoned] = [0, true];
+      rig.hook = (objects) => {
+        if (refuses(objects)) [refused, isPoisoned] = [refused + 1, false];
+        return refuses(objects);
+      };
+      let [sent, refusedAtFirst] = [undefined, 0];
+      for (let second = 0; second < 600; second += 12) {
+        if (second === 360) refusedAtFirst = refused;
+        if (sent && rig.stored('c2').status === sent.commit) isPoisoned = true;
+        for (const name of names.slice(0, 2)) report(gateway, name, { message: `${second}` });
+        if (isPoisoned) sent = void report(gateway, 'c2', { message: 'ghp_secret' });
+        else if (!sent || sent.result?.ok === false) sent = report(gateway, 'c2');
+        await rig.run(12_000, hub);
+      }
+      expect(rig.logs.filter(({ code }) => code === 'ReportRefused').map(({ cluster }) => cluster)).toContain('c2');
+      expect(refused - refusedAtFirst).toBeLessThanOrEqual(2);
+    },
+  );
+
+  it('takes the next report of a cluster that has already replaced its refused one', async () => {
+    const { rig, hub, gateway } = await GatewayRig.running();
+    let next;
+    rig.hook = (objects) => {
+      const reason = refusing('ghp_secret', 'declined')(objects);
+      if (reason) next ??= report(gateway, 'a');
+      return reason;
+    };
+    report(gateway, 'a', { message: 'ghp_secret' });
+    await rig.run(70_000, hub);
+    expect([rig.stored('a').status, codes(rig.loopOf(hub).last)]).toEqual([next.commit, []]);
   });
 
   it('blames no cluster if it refuses everything', async () => {
