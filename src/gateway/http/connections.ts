@@ -107,12 +107,16 @@ export class Connections {
     this.#anonymous++;
   }
 
-  /** Takes from the address that has the most, so that a flood from a few addresses pushes out only its own. */
+  /**
+   * Takes from the address that has the most, so that a flood from a few addresses pushes out only its own. It takes the
+   * middle one by age. The younger half gives a quick agent time to sign in during a flood, and the older half lets a
+   * crowd of slow ones through, which would otherwise push each other out forever.
+   */
   #closeOneAnonymous(): void {
     let most = new Set<Connection>();
     for (const each of this.#anonymousByAddress.values()) if (each.size > most.size) most = each;
-    const [oldest] = most;
-    if (oldest) this.close(oldest, 'TooManyAnonymous');
+    const middle = [...most][most.size >> 1];
+    if (middle) this.close(middle, 'TooManyAnonymous');
   }
 
   #release(connection: Connection): void {

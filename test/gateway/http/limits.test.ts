@@ -52,12 +52,12 @@ test('a connection without a sign-in is closed in time whatever it sends, and on
   expect(agent.isClosed).toBe(false);
 });
 
-test('when strangers fill every place, the oldest of them goes, and agents still get in', async () => {
+test('when strangers fill every place, the oldest and newest of them stay, and agents still get in', async () => {
   const gateway = await startGateway({ limits: { anonymousConnections: 5 } });
   const { reply } = await (await gateway.signIn('a')).hold();
   const strangers = [];
   for (let count = 0; count < 20; count++) strangers.push(await gateway.connect());
-  await until(() => strangers.slice(0, 15).every(({ isClosed }) => isClosed));
+  await until(() => strangers.slice(2, 17).every(({ isClosed }) => isClosed));
   expect(gateway.server.usage.connections.anonymous).toBe(5);
   await gateway.expectUnharmed();
   await gateway.server.close();
