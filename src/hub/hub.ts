@@ -1,32 +1,28 @@
 import type { Diagnostic } from '../api/diagnostics.js';
-import type { HeartbeatState } from '../decide/members/members.js';
 import { FleetReader } from '../fleet/fleet-reader.js';
-import type { FleetState, HubView } from '../fleet/fleet-state.js';
-import { PushBudget } from '../gateway/repository/push-budget.js';
+import type { HubView } from '../fleet/fleet-state.js';
+import { PushBudget } from '../gateway/push-budget.js';
 import type { GatewayService } from '../gateway/service.js';
 import type { Oid } from '../git/objects/codec.js';
 import type { RefUpdate, Remote } from '../git/remote.js';
 import type { Clock } from '../runtime/clock.js';
 import type { Logger } from '../runtime/logger.js';
 import { HashKey } from '../secrets/hash-key.js';
-import { HubAgeKeys } from '../secrets/keys.js';
+import type { HubAgeKeys } from '../secrets/keys.js';
 import { LEDGER_REF, STATE_REF } from '../state/refs.js';
 import type { CommitKeys } from '../state/trust.js';
 import { BackgroundWork } from './background-work.js';
 import { clusterDiagnostics } from './cluster-diagnostics.js';
 import { Decider, type DecisionRequest, type HubDecision } from './decider.js';
-import { GatewayHost, type GatewayOptions } from './gateway-host.js';
-import type { GatewayPushes } from './gateway-metrics.js';
-import { gatewayMismatch } from './gateway-mismatch.js';
+import { GatewayHost, type GatewayOptions } from './gateway/gateway-host.js';
+import type { GatewayPushes } from './gateway/metrics.js';
+import { gatewayMismatch } from './gateway/mismatch.js';
 import { HubLog } from './hub-log.js';
-import { IdleCache, digestFleet } from './idle-cache.js';
-import { ClockMonitor } from './liveness/clock-monitor.js';
-import { HeartbeatMonitor } from './liveness/heartbeat-monitor.js';
-import { PushProbe } from './liveness/push-probe.js';
+import { IdleCache } from './idle-cache.js';
 import { Mover } from './move/mover.js';
 import { FleetPublisher, type PublishResult, PushLost } from './publish/publisher.js';
-import { HubStopped } from './read/consistency.js';
-import { ConsistentReader, type HubSnapshot, assertUsable } from './read/consistent-reader.js';
+import type { HubSnapshot } from './read/consistent-reader.js';
+import { FleetObserver, type Observation } from './read/fleet-observer.js';
 import { type SourceChoice, hasTransientProblem } from './read/source-choice.js';
 import { SourceChooser } from './read/source-chooser.js';
 import { readWorkBranches } from './read/starting-ledger.js';
@@ -67,17 +63,8 @@ export interface HubStep {
 }
 
 /** Everything that a step has read, ready to be decided. */
-interface StepInputs extends DecisionRequest {
-  /** The public half of the signing key when the step began. The key file may be replaced during the step. */
-  readonly signingKey: string | undefined;
-  /**
-   * A digest of every input to the decision except the time. If it matches that of the last step that changed nothing,
-   * the hub can skip the decision (see IdleCache).
-   */
-  readonly fingerprint: string;
+interface StepInputs extends DecisionRequest, Observation {
   readonly readAt: number;
-  /** Nothing is decided until the gateway's agents have reported. See FirstReports. */
-  readonly awaitsReports: boolean;
 }
 
 /**
@@ -95,7 +82,7 @@ const PUSH_TIMEOUT_MS = 5000;
 /** The hub's reconcile loop, one `step` at a time. */
 export class Hub {
   readonly #reader: FleetReader;
-  readonly #consistentReader: ConsistentReader;
+  readonly #observer: FleetObserver;
   readonly #background?: BackgroundWork;
   readonly #sources: SourceChooser;
   readonly #decider: Decider;
@@ -103,9 +90,6 @@ export class Hub {
   readonly #budget: PushBudget;
   readonly #gateway: GatewayHost;
   readonly #mover: Mover;
-  readonly #pushProbe: PushProbe;
-  readonly #heartbeats: HeartbeatMonitor;
-  readonly #clockMonitor: ClockMonitor;
   readonly #signing: Signing;
   readonly #log: HubLog;
   readonly #idle = new IdleCache<HubStep>();
@@ -113,9 +97,6 @@ export class Hub {
   readonly #sourceRef: string;
   #mayRecover: boolean;
   #view?: HubView;
-  /** Of the clusters that are not on the gateway, as of the last listing. */
-  #heartbeatStates = new Map<string, HeartbeatState>();
-  #ageKeys?: HubAgeKeys;
   /** The problems that the last decision found, which a step repeats while it cannot decide. */
   #lastDiagnostics: readonly Diagnostic[] = [];
 
@@ -132,8 +113,7 @@ export class Hub {
       clock,
       readsFormerMembers: /* mutant: follows-departures */ true,
       decrypter: {
-        // The ledger's source is loaded before the first step has read the keys.
-        open: async (file) => (this.#ageKeys ??= await HubAgeKeys.read(options.ageKeyFile)).open(file),
+        open: async (file) => (await this.#observer.firstAgeKeys()).open(file),
         keyedHash: (value) => this.#hashKey.hash(value),
       },
     });
@@ -143,11 +123,6 @@ export class Hub {
       wasWriting: (url) => this.#publisher.wasWriting(url),
     }));
     this.#gateway = new GatewayHost(this.#reader, { ...options, budget, mover, sourceRef: this.#sourceRef });
-    this.#consistentReader = new ConsistentReader(this.#reader, {
-      sourceRef: this.#sourceRef,
-      keys,
-      onReadFailure: () => this.#heartbeats.noteReadFailure(),
-    });
     this.#signing = new Signing(this.#reader.store, keys);
     this.#background = options.wake && new BackgroundWork(options.wake);
     this.#sources = new SourceChooser({
@@ -171,10 +146,18 @@ export class Hub {
       timeoutMs: pushTimeoutMs,
       retryMs: POLLS_AFTER_REFUSAL * (intervalMs ?? 0),
     });
-    this.#pushProbe = new PushProbe(this.#reader.remote, { keys, clock, timeoutMs: pushTimeoutMs ?? 0 });
-    this.#heartbeats = new HeartbeatMonitor(2 * (intervalMs ?? 0));
-    this.#clockMonitor = new ClockMonitor(clock);
     this.#log = new HubLog(logger);
+    this.#observer = new FleetObserver(this.#reader, {
+      ...options,
+      sourceRef: this.#sourceRef,
+      pushTimeoutMs,
+      host: this.#gateway,
+      publisher: this.#publisher,
+      mover,
+      signing: this.#signing,
+      background: this.#background,
+      log: this.#log,
+    });
     this.#mayRecover = options.recover ?? false;
   }
 
@@ -185,7 +168,7 @@ export class Hub {
 
   /** The age keys that the last step read. */
   get ageKeys(): HubAgeKeys | undefined {
-    return this.#ageKeys;
+    return this.#observer.ageKeys;
   }
 
   /** The state repository that agents use. Undefined unless this hub serves the gateway. */
@@ -252,7 +235,7 @@ export class Hub {
         if (!(error instanceof PushLost)) throw error;
         this.#gateway.expectPush();
         if (attempt === MAX_ATTEMPTS) {
-          this.#heartbeats.reset();
+          this.#observer.resetHeartbeats();
           throw error;
         }
         logger.debug({ err: error, attempt }, 'A push did not land, so the hub reads the fleet again');
@@ -286,7 +269,7 @@ export class Hub {
   /** Reads the fleet and the source. If nothing has changed, or no source is usable, returns the step's result instead. */
   async #read(signal?: AbortSignal): Promise<StepInputs | { nothingToDecide: HubStep }> {
     const { clock } = this.options;
-    const observed = await this.#observe(signal);
+    const observed = await this.#observer.observe(this.#mayRecover, signal);
     if (!observed) return { nothingToDecide: { diagnostics: this.#lastDiagnostics } };
     const { state, contradiction } = observed.snapshot;
     const withoutDecision = async (step: HubStep): Promise<{ nothingToDecide: HubStep }> => {
@@ -316,41 +299,6 @@ export class Hub {
     return { ...observed, choice, locations: this.#mover.locations, recovering: this.#mayRecover, readAt: clock.now() };
   }
 
-  /**
-   * Reads everything but the source. Throws HubStopped if it is not safe to continue from the ledger. Returns undefined
-   * if the git host lists older refs than the gateway has seen.
-   */
-  async #observe(
-    signal?: AbortSignal,
-  ): Promise<Omit<StepInputs, 'choice' | 'locations' | 'recovering' | 'readAt'> | undefined> {
-    const { isQuiet } = this.#publisher;
-    const background = [this.#publisher.beforeRead(), this.#background?.ended];
-    const snapshot = await this.#gateway.read(isQuiet, (reuses) => this.#consistentReader.read(signal, reuses));
-    if (!(await this.#gateway.catchUp(snapshot, this.#mayRecover, signal))) return undefined;
-    const ofGateway = this.#gateway.liveness?.states(snapshot.state) ?? new Map<string, HeartbeatState>();
-    const awaitsReports = await this.#gateway.awaitsReports(snapshot, ofGateway, signal);
-    assertUsable(snapshot, this.#mayRecover || awaitsReports);
-    if (this.#signing.lacksKeyFor(snapshot.state.refs.get(LEDGER_REF))) {
-      throw new HubStopped(
-        'The ledger is signed, and this hub has no --signing-key. Nothing was changed. Start the hub with its signing key.',
-      );
-    }
-    this.#log.untrustedWorkBranches(snapshot.tips);
-    const ofRepositories = await this.#updateHeartbeats(snapshot.state, signal);
-    const heartbeatStates = new Map([...ofRepositories, ...ofGateway]);
-    const signingKey = this.options.keys?.signing?.().publicKey;
-    const ageKeys = (this.#ageKeys = await HubAgeKeys.read(this.options.ageKeyFile, this.#ageKeys));
-    const isClockSteady = this.#clockMonitor.isSteady();
-    const { evidence: moveEvidence, fingerprint: ofMoves } = await this.#mover.observe(
-      snapshot,
-      heartbeatStates,
-      signal,
-    );
-    const fleetDigest = digestFleet(snapshot, heartbeatStates) + ofMoves;
-    const fingerprint = [fleetDigest, ageKeys.id, this.#signing.id, background, isClockSteady].join();
-    return { snapshot, heartbeatStates, moveEvidence, ageKeys, isClockSteady, signingKey, fingerprint, awaitsReports };
-  }
-
   #readHashKey({ state, tips }: HubSnapshot, ageKeys: HubAgeKeys): Promise<void> {
     const stored = state.ledger?.hashKey;
     if (!this.#mayRecover) return this.#hashKey.read(ageKeys, stored);
@@ -360,18 +308,6 @@ export class Hub {
       stored,
       branches.flatMap(({ works }) => [...works.values()]),
     );
-  }
-
-  /** A missing heartbeat counts against a cluster only if its repository accepts pushes, so that is probed first. */
-  async #updateHeartbeats(state: FleetState, signal?: AbortSignal): Promise<Map<string, HeartbeatState>> {
-    if (state.isReused) return this.#heartbeatStates;
-    const members = [...(state.ledger?.members.values() ?? [])].filter(
-      ({ name }) => !this.#gateway.isStandby && !this.#reader.remote.isOnGateway(name),
-    );
-    const elapsed = this.options.clock.elapsed();
-    const activity = this.#heartbeats.preview(members, state, elapsed);
-    const pushHealth = await this.#pushProbe.check(activity, this.#publisher.stalled, signal);
-    return (this.#heartbeatStates = this.#heartbeats.update(members, state, elapsed, pushHealth));
   }
 
   /**
@@ -441,7 +377,7 @@ export class Hub {
     const mismatch = intervalMs === undefined ? [] : gatewayMismatch(this.#view, gateway !== undefined);
     const warnings = [
       ...this.#publisher.warnings,
-      ...this.#pushProbe.warnings,
+      ...this.#observer.warnings,
       ...this.#mover.warnings,
       ...this.#gateway.warnings,
       ...mismatch,

@@ -3,7 +3,7 @@ import type { Clock } from '../runtime/clock.js';
 import type { HealthState, Watchdog } from '../runtime/health.js';
 import type { Metrics } from '../runtime/metrics.js';
 import { FleetGauges, countByLabel } from './fleet-gauges.js';
-import { registerGatewayPushes } from './gateway-metrics.js';
+import { registerGatewayPushes } from './gateway/metrics.js';
 import type { Hub, HubStep } from './hub.js';
 
 const DECISION_BUCKETS = [0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100];

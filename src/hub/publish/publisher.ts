@@ -5,7 +5,7 @@ import { GATEWAY_REPO } from '../../api/protocol/cluster-access.js';
 import { SweptCache, ensure, groupBy, sum } from '../../base/collections.js';
 import type { FleetReader } from '../../fleet/fleet-reader.js';
 import { REPOSITORIES_AT_ONCE } from '../../fleet/routed-remote.js';
-import type { PushBudget } from '../../gateway/repository/push-budget.js';
+import type { PushBudget } from '../../gateway/push-budget.js';
 import type { GitError } from '../../git/errors.js';
 import type { Oid } from '../../git/objects/codec.js';
 import type { Remote } from '../../git/remote.js';

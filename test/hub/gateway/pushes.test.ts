@@ -2,7 +2,7 @@ import { describe, expect, it } from 'vitest';
 import { withGitLabWebhooks } from '../../../src/forge/gitlab-webhooks.js';
 import { RESTART_BYTES } from '../../../src/gateway/repository/next-state.js';
 import { ObjectStore } from '../../../src/git/object-store.js';
-import { registerGatewayPushes } from '../../../src/hub/gateway-metrics.js';
+import { registerGatewayPushes } from '../../../src/hub/gateway/metrics.js';
 import { Metrics } from '../../../src/runtime/metrics.js';
 import { HISTORY_LIMIT } from '../../../src/state/commits.js';
 import { LEDGER_REF, STATE_REF, workRef } from '../../../src/state/refs.js';

@@ -1,6 +1,6 @@
-import { type Diagnostic, warningAt } from '../api/diagnostics.js';
-import { GATEWAY_REPO } from '../api/protocol/cluster-access.js';
-import type { HubView } from '../fleet/fleet-state.js';
+import { type Diagnostic, warningAt } from '../../api/diagnostics.js';
+import { GATEWAY_REPO } from '../../api/protocol/cluster-access.js';
+import type { HubView } from '../../fleet/fleet-state.js';
 
 /** Warns if the Fleet has a gateway and the running hub serves none, or the reverse. */
 export function gatewayMismatch(view: HubView | undefined, servesGateway: boolean): Diagnostic[] {

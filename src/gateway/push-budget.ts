@@ -1,8 +1,8 @@
-import { repositoryOf } from '../../decide/render/sealable.js';
-import type { Remote } from '../../git/remote.js';
-import type { Clock } from '../../runtime/clock.js';
-import type { StateStamp } from '../../state/state-branch.js';
-import { type PushClass, msUntilPush, pushesInWindow, pushesLeft } from '../budget.js';
+import { repositoryOf } from '../decide/render/sealable.js';
+import type { Remote } from '../git/remote.js';
+import type { Clock } from '../runtime/clock.js';
+import type { StateStamp } from '../state/state-branch.js';
+import { type PushClass, msUntilPush, pushesInWindow, pushesLeft } from './budget.js';
 
 /** A commit's time is from before its push. Unless the hub has seen better, the push is taken to have lasted this long. */
 const USUAL_PUSH_MS = 2000;

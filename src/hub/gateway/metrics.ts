@@ -1,4 +1,4 @@
-import type { Metrics } from '../runtime/metrics.js';
+import type { Metrics } from '../../runtime/metrics.js';
 
 /** How the pushes for a gateway are going. */
 export interface GatewayPushes {

@@ -3,7 +3,7 @@ import type { FleetReader } from '../../fleet/fleet-reader.js';
 import type { StateBranch } from '../../fleet/state-branch-reader.js';
 import type { PushClass } from '../../gateway/budget.js';
 import { type NewStateBranch, NextState, type StateChanges } from '../../gateway/repository/next-state.js';
-import type { PushBudget } from '../../gateway/repository/push-budget.js';
+import type { PushBudget } from '../../gateway/push-budget.js';
 import { type GatewayRepository, NO_REPORTS, type ReportBatch } from '../../gateway/repository/repository.js';
 import { GitError } from '../../git/errors.js';
 import type { Oid } from '../../git/objects/codec.js';
@@ -13,8 +13,8 @@ import { asFastForward } from '../../state/commits.js';
 import { writeLedger } from '../../state/ledger-branch.js';
 import { isStaleRefusal } from '../../state/push-refusals.js';
 import { LEDGER_REF, STATE_REF } from '../../state/refs.js';
-import { PushLost } from './publisher.js';
-import { describeRefusedPush } from './repo-writer.js';
+import { PushLost } from '../publish/publisher.js';
+import { describeRefusedPush } from '../publish/repo-writer.js';
 
 export interface StatePusherOptions {
   /** The source's repository, without the budget's wrapper. */
