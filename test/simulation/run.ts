@@ -40,6 +40,7 @@ import { loadLua } from './loading/lua.js';
 import type { Outcome } from './outcome.js';
 import { MINUTE, SECOND } from './runtime/scheduler.js';
 import { Faults } from './world/faults.js';
+import { Operator } from './world/gateway/operator.js';
 import { World } from './world/world.js';
 
 /** The fleet is idle after this long without a change. It is longer than a poll, so pending work would have shown. */
@@ -63,6 +64,7 @@ class Simulation {
   readonly #restarts: RestartCheck;
   readonly #notifications: NotificationCheck;
   readonly #lostReports: LostReportCheck | undefined;
+  readonly #operator: Operator | undefined;
 
   constructor(private readonly world: World) {
     const journal = new Journal(world);
@@ -96,6 +98,7 @@ class Simulation {
     const reasons = new Reasons(world, journal, this.#status, damage, replacements, order);
     this.#target = new TargetCheck(world, journal, this.#status, jobs, reasons);
     if (!world.ingress) return;
+    this.#operator = new Operator(world);
     const durability = new DurabilityCheck(world, journal);
     this.#lostReports = new LostReportCheck(world, durability);
     checkNothingGoesBack(world, journal, durability);
@@ -128,17 +131,20 @@ class Simulation {
     world.faulty = false;
     world.calmSince = world.scheduler.now;
     for (const host of world.hosts) host.heal();
-    if (world.ingress) this.#mendAccess();
+    world.ingress?.heal();
+    if (world.ingress) world.user.restoreKeys();
     await this.#awaitFailover();
     await this.#settle();
     await this.#awaitNotifications();
   }
 
-  /** The operator lists the keys that were removed, and gives each agent the `--repo` that its Cluster calls for. */
-  #mendAccess(): void {
+  /** Does what only a person can do. */
+  #attend(): void {
     const { world } = this;
-    world.ingress.heal();
-    world.user.restoreKeys();
+    // A hub cannot create or recover a ledger from a broken source, so the user pushes a valid one.
+    if (world.isHubStuck) world.user.pushValidSource();
+    if (this.#operator?.repoint(this.#status.shown?.fleet.ledger.members.values()))
+      world.lastChangeAt = world.scheduler.now;
   }
 
   /** Whatever fails for good must be announced, however the hubs and the receiver fared before. */
@@ -173,7 +179,7 @@ class Simulation {
     const deadline = world.scheduler.now + FAILOVER_MS;
     for (let problems; (problems = this.#target.stranded()).length > 0;) {
       if (world.scheduler.now > deadline) world.violate('failover', problems.join('. '));
-      if (world.isHubStuck) world.user.pushValidSource();
+      this.#attend();
       await this.#wait(MINUTE);
     }
     world.note('DEAD CLUSTERS RETURN');
@@ -189,8 +195,7 @@ class Simulation {
     for (const site of sites.values()) if (site.hasMissedEvents) site.resync();
     while (scheduler.now < deadline) {
       await this.#wait(Math.max(20 * SECOND, world.lastChangeAt + IDLE_MS - scheduler.now));
-      // A hub cannot create or recover a ledger from a broken source, so the user pushes a valid one.
-      if (world.isHubStuck) world.user.pushValidSource();
+      this.#attend();
       if (scheduler.now - world.lastChangeAt < IDLE_MS || this.#problems().length > 0) continue;
       const since = scheduler.now;
       for (const site of sites.values()) site.resync();

@@ -4,7 +4,7 @@ import type { LedgerPosition, Work } from '../../../src/api/protocol/work.js';
 import { ensure } from '../../../src/base/collections.js';
 import { parseTrailers } from '../../../src/git/objects/trailers.js';
 import { listFiles } from '../../../src/git/trees.js';
-import { LEDGER_REF, WORK_REFS } from '../../../src/state/refs.js';
+import { LEDGER_REF, WORK_REFS, workRef } from '../../../src/state/refs.js';
 import { storedWork } from '../../../src/state/work-file.js';
 import type { Write } from '../model/cluster.js';
 import type { RefChange } from '../model/repository.js';
@@ -147,6 +147,9 @@ export class Journal extends EventEmitter {
       works: new Map(works.map((work) => [keyOfManifest(work.manifest), work])),
     };
     this.#byCommit.set(commit, release);
+    // The cluster has moved, and has a later commit in its new place. Its agent may still accept this one.
+    if (this.world.branches.refs.get(workRef(cluster)) !== commit)
+      return void this.releases.splice(this.releases.indexOf(this.lastRelease(cluster)), 0, release);
     this.releases.push(release);
     const shown = works.map(({ manifest, share }) =>
       [manifest.metadata.name, ...Object.values(share ?? {})].join(' ').trim(),

@@ -1,6 +1,8 @@
 import { describeResource, identityOf } from '../../../src/api/kubernetes/identity.js';
+import { healthStateOf } from '../../../src/api/protocol/health-state.js';
 import type { Message } from '../../../src/notify/record/record.js';
 import { NOTIFICATIONS_REF } from '../../../src/state/refs.js';
+import { readReport } from '../../../src/state/status-branch.js';
 import type { Fault } from '../history/history.js';
 import { HOOK_MARK } from '../world/notifier.js';
 import type { World } from '../world/world.js';
@@ -38,6 +40,7 @@ export class NotificationCheck {
       if ('who' in fault ? fault.who.startsWith('hub') : !('cluster' in fault)) this.#excuses++;
     });
     world.on('status', (shown: ShownStatus) => this.#onStatus(shown));
+    world.on('acknowledged', (_, cluster: string, report: string) => this.#onAcknowledged(cluster, report));
     world.on('notification', (message: Message) => this.#onMessage(message));
   }
 
@@ -66,6 +69,15 @@ export class NotificationCheck {
     for (const place of well) if (this.#hasFailed.has(place) && !failing.has(place)) this.#hasMended.add(place);
     for (const place of failing) this.#hasFailed.add(place);
     this.#failing = failing;
+  }
+
+  /** A hub also announces what its gateway has been told, which a later report may replace before it reaches git. */
+  #onAcknowledged(cluster: string, report: string): void {
+    for (const [key, work] of readReport(this.world.branches.store, report).works) {
+      const [place, state] = [`${describeResource(identityOf(key))} on ${cluster}`, healthStateOf(work)];
+      if (state === 'Healthy' && this.#hasFailed.has(place)) this.#hasMended.add(place);
+      if (['Failed', 'Unhealthy'].includes(state)) this.#hasFailed.add(place);
+    }
   }
 
   #onMessage({ id, event, title, items, omitted }: Message): void {

@@ -1,7 +1,9 @@
+import { comparePositions } from '../../../src/api/protocol/work.js';
 import { ensure } from '../../../src/base/collections.js';
 import type { ObjectStore } from '../../../src/git/object-store.js';
 import { findEntry } from '../../../src/git/trees.js';
-import { STATE_REF, clusterOfRef, statusRef, workRef } from '../../../src/state/refs.js';
+import { STATE_REF, WORK_REFS, clusterOfRef, statusRef, workRef } from '../../../src/state/refs.js';
+import { readWorkStamp } from '../../../src/state/work-branch.js';
 import type { MemoryRepository, RefChange } from '../model/repository.js';
 import type { World } from './world.js';
 
@@ -94,7 +96,20 @@ export class Branches {
     }
   }
 
-  #move({ ref, to, actor }: RefChange, isNewToAgents: boolean): void {
+  /** A push to the place that a cluster has just left may land after a later one to its new place. */
+  #isOvertaken({ ref, from, to }: RefChange): boolean {
+    const current = this.#refs.get(ref);
+    if (!ref.startsWith(WORK_REFS) || !to || !current || from === current) return false;
+    const [pushed, shown] = [to, current].map((commit) => readWorkStamp(this.store, commit));
+    return comparePositions(pushed, shown) < 0 && this.#places().some((refs) => refs.get(ref) === current);
+  }
+
+  #move(change: RefChange, isNewToAgents: boolean): void {
+    const { ref, to, actor } = change;
+    if (this.#isOvertaken(change)) {
+      for (const listener of this.#onHost) listener(change);
+      return;
+    }
     const from = this.#refs.get(ref);
     const elsewhere = to ? undefined : this.#places().find((refs) => refs.has(ref));
     this.#set(ref, to ?? elsewhere?.get(ref));

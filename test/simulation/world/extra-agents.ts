@@ -23,6 +23,8 @@ const [NEW_POD, FOREIGN_POD] = [3, 9];
 
 const unauthorized = () => Promise.reject(new GitError('Unauthorized', 'The git server refuses the credential.'));
 
+const NO_READS = { listRefs: unauthorized, fetch: unauthorized };
+
 /** The flaw follows the agent to any repository that its cluster moves to. */
 function without(remote: Remote, refused: Partial<Remote>): Remote {
   const gateway = remote.gateway && refused.fetch ? { poll: unauthorized } : remote.gateway;
@@ -30,7 +32,7 @@ function without(remote: Remote, refused: Partial<Remote>): Remote {
 }
 
 const FLAWS: Record<Flaw, (options: AgentOptions) => Partial<AgentOptions>> = {
-  'no-git': ({ remote }) => ({ remote: without(remote, { listRefs: unauthorized, fetch: unauthorized }) }),
+  'no-git': ({ remote }) => ({ remote: without(remote, NO_READS) }),
   'read-only': ({ remote }) => ({ remote: without(remote, { push: unauthorized }) }),
   'hub-keys': ({ keys }) => ({ keys: { ...keys, hub: () => [signingKeyOf('another hub').publicKey] } }),
 };
@@ -78,7 +80,12 @@ export function addForeignAgent(world: World, site: Site, reason: Extract<Fault,
       world.count('refusals reported by a misplaced agent');
   });
 
-  const pod = startAgent(world, site, name, { repository, change: () => ({ cluster, keys: undefined }) });
+  // It has no credential for this fleet's repositories, and no key for its gateway.
+  const change = ({ remote }: AgentOptions) => {
+    const open = (url: string) => without(remote.open(url), { ...NO_READS, push: unauthorized });
+    return { cluster, keys: undefined, remote: { ...remote, open } };
+  };
+  const pod = startAgent(world, site, name, { repository, change });
   world.emit('unfit-agent', name, reason);
   // A cluster that has lost its records belongs to whichever fleet comes first.
   world.on('cluster-reset', (reset: Site) => {

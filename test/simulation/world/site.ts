@@ -87,6 +87,7 @@ export class Site {
   repoint(home: Home): boolean {
     if (home === this.home) return false;
     this.home = home;
+    this.world.note(`the agents of ${this.name} get the --repo of ${home}`);
     for (const pod of this.pods) pod.terminate(5 * SECOND);
     return true;
   }

@@ -43,7 +43,7 @@ export function countGatewayMilestones(world: World, journal: Journal): void {
     Math.abs(resetAt.get(name) - movedAt.get(name)) < MINUTE && world.countOnce('moves of a wiped cluster', name);
   world.on('cluster-reset', ({ name }: Site) => (resetAt.set(name, world.scheduler.now), countIfClose(name)));
   branches.onRef(({ ref, to }) => {
-    if (!to || !ref.startsWith(WORK_REFS)) return;
+    if (!to || !ref.startsWith(WORK_REFS) || to !== branches.refs.get(ref)) return;
     const name = ref.slice(WORK_REFS.length);
     const [was, is] = [wasOnGateway.get(name), branches.isOnGateway(name)];
     wasOnGateway.set(name, is);
