@@ -1,5 +1,6 @@
 import { describeResource, identityOf } from '../../../src/api/kubernetes/identity.js';
 import { healthStateOf } from '../../../src/api/protocol/health-state.js';
+import { workReasonInfo } from '../../../src/api/protocol/reasons.js';
 import type { Message } from '../../../src/notify/record/record.js';
 import { NOTIFICATIONS_REF } from '../../../src/state/refs.js';
 import { readReport } from '../../../src/state/status-branch.js';
@@ -74,7 +75,8 @@ export class NotificationCheck {
   /** A hub also announces what its gateway has been told, which a later report may replace before it reaches git. */
   #onAcknowledged(cluster: string, report: string): void {
     for (const [key, work] of readReport(this.world.branches.store, report).works) {
-      const [place, state] = [`${describeResource(identityOf(key))} on ${cluster}`, healthStateOf(work)];
+      const place = `${describeResource(identityOf(key))} on ${cluster}`;
+      const state = work.applied ? healthStateOf(work) : workReasonInfo(work.reason).state;
       if (state === 'Healthy' && this.#hasFailed.has(place)) this.#hasMended.add(place);
       if (['Failed', 'Unhealthy'].includes(state)) this.#hasFailed.add(place);
     }

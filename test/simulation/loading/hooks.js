@@ -5,6 +5,7 @@ import { transpile } from '../../support/typescript-hooks.js';
 const STAND_INS = [
   ['/src/crypto/age.ts', 'age-encryption', './age.ts'],
   ['/src/crypto/age.ts', 'node:fs/promises', './node.ts'],
+  ['/src/crypto/ssh-signature.ts', 'node:crypto', './signatures.ts'],
   ['/src/secrets/sealer.ts', '../crypto/age-batch.js', './age.ts'],
   ['/src/agent/restart/key.ts', 'node:crypto', './node.ts'],
   ['/src/source/helm/releases/renderer.ts', '../masking/index.js', './helm.ts'],

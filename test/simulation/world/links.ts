@@ -98,7 +98,7 @@ export function gitLink(host: Host, process: Process, repository: MemoryReposito
       const results = deliver();
       sent.hasLanded = isToSource && [...results.values()].every(({ ok }) => ok);
       if (sent.hasLanded) world.emit('pushed', host, updates);
-      if (sent.hasLanded && sent.hasFailed && refs.includes(STATE_REF))
+      if (sent.hasLanded && (sent.hasFailed || !process.alive) && refs.includes(STATE_REF))
         world.count('pushes of the state that landed late');
       return results;
     };
