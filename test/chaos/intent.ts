@@ -111,9 +111,11 @@ export function filesOf(intent, { clusterOf, encrypt, stateRepo = undefined }, b
     ...clusterOf(name),
     spec: { syncMode: 'Pull', taints: name === intent.drained ? taints : undefined },
   }));
-  if (intent.offGateway) {
-    const { metadata } = clusters.find((each) => each.metadata.name === MOVING_CLUSTER);
-    metadata.annotations['gitmada.io/state-repo'] = stateRepo;
+  if (stateRepo !== undefined) {
+    const { annotations } = clusters.find((each) => each.metadata.name === MOVING_CLUSTER).metadata;
+    // A move waits for a heartbeat. Just after another move that takes a minute by default, and the Job would be over.
+    annotations['gitmada.io/heartbeat'] = '8s';
+    if (intent.offGateway) annotations['gitmada.io/state-repo'] = stateRepo;
   }
   const jobs = { apiVersion: 'batch/v1', kind: 'Job', metadata: {} };
   return {
