@@ -102,6 +102,12 @@ export class Inspection {
     return this.source?.clusters.find(({ name }) => name === this.flags.cluster);
   }
 
+  /** The Fleet's gateway. Once that is removed, the one that clusters have still to move off. */
+  get gatewayUrl(): string | undefined {
+    const members = [...(this.ledger?.members.values() ?? [])];
+    return this.source?.fleet.gateway ?? members.find(({ gatewayUrl }) => gatewayUrl)?.gatewayUrl;
+  }
+
   /** Whether this hub or agent writes heartbeats, their probe or the record of notifications to the repository. */
   needsCustomRefs(remote: Remote): boolean {
     const { source } = this;
@@ -148,7 +154,7 @@ export class Inspection {
   #firstRepos(): Remote[] {
     const { source, cluster } = this;
     if (!source || !cluster) return [this.main];
-    const gateway = source.fleet.gateway ?? this.ledger?.members.get(cluster.name)?.gatewayUrl;
+    const gateway = this.gatewayUrl;
     return gateway && this.#stateRepoOf(cluster, source) === GATEWAY_REPO ? [this.remotes.open(gateway)] : [];
   }
 

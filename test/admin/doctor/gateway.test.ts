@@ -100,6 +100,15 @@ describe("from the hub's end", () => {
     expect(said).not.toContain('gateway.');
   });
 
+  it('goes on checking the gateway while a cluster moves off it', async () => {
+    const { rig, hub } = await served([site('a')]);
+    await rig.commit([site('a'), policy('all'), configMap('app')]);
+    hub.expectPush();
+    await hub.step();
+    const said = await doctor(rig.path, { signingKey: hubKey.file });
+    expect(said).toMatch(/ok +gateway.url[^]*warning +gateway.clusters +a: The move to the source's repository/);
+  });
+
   it("says that the gateway's URL is not the source's", async () => {
     const said = await doctor((await served([])).url, {});
     expect(said).toMatch(/FAILURE +git.read.*Give the URL of the source's repository/);

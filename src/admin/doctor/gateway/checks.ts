@@ -13,7 +13,7 @@ import { checkSite } from './site.js';
 export async function checkGateway(inspection: Inspection, keys: CommitKeys): Promise<Finding[]> {
   const { flags, source, ledger, moves, stateBranch, gateway, work, main, clustersByRepo } = inspection;
   const { cluster } = flags;
-  const url = cluster === undefined ? source?.fleet.gateway : gateway?.url;
+  const url = cluster === undefined ? inspection.gatewayUrl : gateway?.url;
   if (url === undefined) return [];
   const now = systemClock.now();
   const findings = await checkAddress(url, networkFrom(flags, process.env), now);
