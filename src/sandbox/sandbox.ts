@@ -84,9 +84,7 @@ export const MAX_MEMBERS = 100;
 
 /** Resolves when the members are ready and the hub and agents are spawned. It does not wait for a first reconcile. */
 export async function startSandbox(options: SandboxOptions): Promise<Sandbox> {
-  checkMembers(options.members);
-  if (options.gateway && options.keys === false)
-    throw new Error('A sandbox with a gateway needs keys, because agents sign in with them.');
+  checkOptions(options);
   const { interval = '1s', start = {}, gitServer = startGitServer, onProgress } = options;
   const dir = resolve(options.dir);
   const programs = options.programs ?? (await findPrograms({ onProgress }));
@@ -176,7 +174,9 @@ async function reserveGateway(): Promise<ReservedGateway> {
   return { url: `http://127.0.0.1:${port}`, port, release: () => ports.release() };
 }
 
-function checkMembers(members: readonly SandboxMember[]): void {
+function checkOptions({ members, gateway, keys }: SandboxOptions): void {
+  if (gateway && keys === false)
+    throw new Error('A sandbox with a gateway needs keys, because agents sign in with them.');
   if (members.length > MAX_MEMBERS) throw new Error(`A sandbox has at most ${MAX_MEMBERS} members.`);
   const seen = new Set<string>();
   for (const { name, nodes } of members) {

@@ -35,7 +35,8 @@ export class GatewayFaults {
   async lostAcknowledgement(commit) {
     const { network, killer } = this;
     await commit();
-    let [leader, acknowledged, killed] = [await this.#leader()];
+    const leader = await this.#leader();
+    let acknowledged, killed;
     network.onAcknowledged = (report) => {
       network.onAcknowledged = undefined;
       acknowledged = report;

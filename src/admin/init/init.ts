@@ -35,13 +35,14 @@ export async function initSource(dir: string, flags: InitFlags, reporter: Report
   const { forge, branch } = flags;
   await checkUrls(dir, flags);
   const top = cloneRoot(dir);
-  const path = relative(top ?? dir, dir).replaceAll(sep, '/') || '.';
+  const root = top ?? dir;
+  const path = relative(root, dir).replaceAll(sep, '/') || '.';
   if (forge) checkWorkflowSettings({ ...flags, path });
   const source = await loadOrCreate(dir);
   checkFleetFile(dir, source, flags);
   const { gateway = source.fleet.gateway, stateRepo = source.fleet.stateRepo } = flags;
   const settings = { ...flags, gateway };
-  const workflows = workflowsFor(settings, path, relative(dir, top ?? dir));
+  const workflows = workflowsFor(settings, path, relative(dir, root));
   const manifests = missingManifests(source, settings);
   const hub = await setUpHubIfNew(dir, settings, path);
 

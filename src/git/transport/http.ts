@@ -185,12 +185,13 @@ function bodyOf(response: GitResponse, expectedType: string): Buffer {
   return response.body;
 }
 
+const isGateway = (headers: GitResponse['headers']): boolean => /^Gitmada /i.test(headers['www-authenticate'] ?? '');
+
 function explainStatus({ status, headers, base, moved, authenticated }: GitResponse): [GitErrorReason, string] {
   if (isThrottled(status, headers))
     return ['Unreachable', 'The server is rate-limiting requests, so gitmada pauses before the next one.'];
   if (status === 407) return ['Unreachable', 'Check the user and password in HTTP_PROXY.'];
-  if (status === 401 && /^Gitmada /i.test(headers['www-authenticate'] ?? ''))
-    return ['InvalidUrl', "Give the URL of the source's repository."];
+  if (isGateway(headers)) return ['InvalidUrl', "Give the URL of the source's repository."];
   if ([401, 403, 404].includes(status) && moved && !authenticated) {
     const hint = `The repository moved to ${base.url}, and credentials do not follow it there. Use that URL.`;
     return [status === 404 ? 'NotFound' : 'Unauthorized', hint];

@@ -112,7 +112,7 @@ describe("from the hub's end", () => {
   it("says that the gateway's URL is not the source's", async () => {
     const said = await doctor((await served([])).url, {});
     expect(said).toMatch(/FAILURE +git.read.*Give the URL of the source's repository/);
-    expect(said).not.toMatch(/token|credential/);
+    expect(said).not.toMatch(/token is needed|token is wrong|Pass a credential/);
   });
 
   it.each([

@@ -11,21 +11,25 @@ import { checkSite } from './site.js';
 
 /** Every check of the gateway, from the hub's end or a site's. There are none in a fleet without one. */
 export async function checkGateway(inspection: Inspection, keys: CommitKeys): Promise<Finding[]> {
-  const { flags, source, ledger, moves, stateBranch, gateway, work, main, clustersByRepo } = inspection;
+  const { flags, gateway, work } = inspection;
   const { cluster } = flags;
   const url = cluster === undefined ? inspection.gatewayUrl : gateway?.url;
   if (url === undefined) return [];
   const now = systemClock.now();
   const findings = await checkAddress(url, networkFrom(flags, process.env), now);
-  if (cluster !== undefined && gateway && work)
-    findings.push(...(await checkSite({ remote: gateway, cluster, keys, work })));
-  if (cluster !== undefined || !source || !stateBranch) return findings;
+  if (cluster === undefined) findings.push(...(await checkHub(inspection, now)));
+  else if (gateway && work) findings.push(...(await checkSite({ remote: gateway, cluster, keys, work })));
+  return findings;
+}
+
+async function checkHub(inspection: Inspection, now: number): Promise<Finding[]> {
+  const { flags, source, ledger, moves, stateBranch, main, clustersByRepo } = inspection;
+  if (!source || !stateBranch) return [];
   // The branch is created for the first cluster that the gateway serves.
   const isInUse =
     stateBranch.commit !== undefined ||
     [...(ledger?.members.values() ?? [])].some(({ stateRepo }) => stateRepo === GATEWAY_REPO);
   return [
-    ...findings,
     ...(isInUse ? [checkSignOfLife(stateBranch, now)] : []),
     checkGatewayBudget(source, main.url, clustersByRepo.get(main.url)?.length ?? 0),
     ...checkClusters(source, moves),
