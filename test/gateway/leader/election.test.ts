@@ -19,11 +19,17 @@ class Hubs {
   /** As when etcd is full, or a webhook is down. */
   isReadOnly = false;
   readonly running = new Map<number, { election: Election; ended: AbortController; isBusy?: boolean }>();
+  /** What hub 2 cannot reach. */
+  lostToSecond: ('lease' | 'hub' | 'url')[] = [];
+  /** Called before each write of the Lease. */
+  onUpdate = (): void => {};
   #started = 0;
 
-  async start(port: number): Promise<void> {
+  async start(port: number, advertised = port): Promise<void> {
+    const reaches = (what: 'lease' | 'hub' | 'url'): boolean => port !== 2 || !this.lostToSecond.includes(what);
     const ended = new AbortController();
     const request = async (answer: () => LockReading | undefined): Promise<any> => {
+      if (!reaches('lease')) throw new Error('No route');
       if (this.failure !== undefined) throw new KubeError(this.failure, 'Failed', 'The request failed');
       return answer();
     };
@@ -33,15 +39,16 @@ class Hubs {
         ensure: () => request(() => (this.lease ??= { version: '0' })),
         update: ({ version }, { holderIdentity: holder }) =>
           request(() => {
+            this.onUpdate();
             if (this.isReadOnly) throw new KubeError(500, 'InternalError', 'The database is full');
             if (version !== this.lease?.version) throw new KubeError(409, 'Conflict', 'The Lease has changed');
             return (this.lease = { version: `${Number(version) + 1}`, holder: (holder as string) ?? undefined });
           }),
       },
       name: `hub_${++this.#started}`,
-      address: { host: '127.0.0.1', gatewayPort: port },
-      isListening: async ({ gatewayPort }) => this.running.has(gatewayPort),
-      isServedByAnother: async () => [...this.running.values()].some((each) => each.election.role.isActive),
+      address: { host: '127.0.0.1', gatewayPort: advertised },
+      isListening: async ({ gatewayPort }) => reaches('hub') && this.running.has(gatewayPort),
+      isServedByAnother: async () => reaches('url') && [...this.running.values()].some((each) => each.election.role.isActive),
       onRole: async () => {},
       clock: {
         ...systemClock,
@@ -111,6 +118,40 @@ test('a hub in a long decision keeps the Lease for a minute, and steps down if i
   expect([await hubs.rolesAfter(55), await hubs.rolesAfter(10)]).toEqual(['1 2>1', '1 2']);
   hubs.running.get(1)!.isBusy = false;
   expect(await hubs.rolesAfter(1)).toBe('1>2 2');
+});
+
+test('two hubs that advertise one address neither fight for the Lease nor forward to themselves', async () => {
+  const hubs = new Hubs();
+  await hubs.start(1);
+  await hubs.start(2, 1);
+  expect([await hubs.rolesAfter(3), await hubs.rolesAfter(30)]).toEqual(['1> 2', '1> 2']);
+});
+
+test('a standby stops forwarding before it takes the Lease, so that forwarding cannot loop', async () => {
+  const hubs = await pair();
+  const roles: unknown[] = [];
+  hubs.kill(1);
+  hubs.onUpdate = () => void roles.push(hubs.running.get(2)!.election.role);
+  await wait(20);
+  expect(roles[0]).toEqual({ isActive: false });
+});
+
+test('a hub that has lost the Lease without noticing does not release it', async () => {
+  const hubs = await pair();
+  const first = hubs.kill(1);
+  await wait(20);
+  await first.release();
+  expect(addressOf(hubs.lease?.holder ?? '')?.gatewayPort).toBe(2);
+});
+
+test('a standby without the Lease stands in only while it finds no other hub, and then steps down', async () => {
+  const hubs = await pair();
+  const seen = [];
+  for (const lost of [['lease', 'hub'], ['lease', 'url'], ['lease', 'hub', 'url'], []] as const) {
+    hubs.lostToSecond = [...lost];
+    seen.push(await hubs.rolesAfter(30));
+  }
+  expect(seen).toEqual(['1 2>1', '1 2>1', '1 2', '1 2>1']);
 });
 
 describe('while the API server is down', () => {
