@@ -101,6 +101,17 @@ describe('until an agent confirms its report to a restarted hub', () => {
     expect(fleet.placed('shop')).toEqual({ b: 2 });
   });
 
+  test('a copy that may have become the last healthy one is kept', async () => {
+    const shop = deployment('shop', 2);
+    const fleet = await OutageFleet.running('ab', placed(shop, 'a', 'b'));
+    fleet.reportUnhealthy('a', 'b');
+    doubt(fleet, 'a');
+    await fleet.setResources(placed(shop, 'b'));
+    expect(fleet.placed('shop')).toEqual({ a: 2, b: 2 });
+    fleet.reportHealthy('b');
+    expect(fleet.placed('shop')).toEqual({ b: 2 });
+  });
+
   test('a dependent on another cluster waits', async () => {
     const objects = (image: string) => [placed(app('db'), 'a'), placed(app('web', after('deploy/db'), { image }), 'b')];
     const fleet = await OutageFleet.running('ab', objects('web:1'));

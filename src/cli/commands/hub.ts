@@ -91,8 +91,10 @@ export async function hub(flags: HubFlags): Promise<number> {
 }
 
 /** Failovers and Jobs' claims wait for the next step, so a failed one is retried soon, whatever `--interval` is. */
-function gatewayRetryMs(failures: number): number {
-  return jitter(backoff(failures, 1000, 10_000), clock);
+function gatewayRetryMs(failures: number, error: unknown): number {
+  // Some hosts ban a client that keeps sending a wrong token.
+  const isOutage = error instanceof GitError && error.reason === 'Unreachable';
+  return jitter(backoff(failures, 1000, isOutage ? 10_000 : 60_000), clock);
 }
 
 /** The forge's webhook, which the ports of `--listen` and `--gateway` both take. */
@@ -159,9 +161,6 @@ async function keepDeciding(
     if (err instanceof HubStopped) throw err;
     logger.error({ err, retryInMs }, 'A step of the hub failed, and will be retried');
   };
-  // Claims and failovers wait for the git host, and with a gateway no agents poll it. So notice soon when it is back.
-  const retryMs = (_: number, error: unknown): number | undefined =>
-    hub.gateway && error instanceof GitError && error.reason === 'Unreachable' ? options.intervalMs : undefined;
-  await poll(step, { ...options, retryMs, onError });
+  await poll(step, { ...options, onError });
   ended.signal.throwIfAborted();
 }

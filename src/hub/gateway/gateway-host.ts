@@ -107,6 +107,7 @@ export class GatewayHost {
       repository: this.repository,
       id: gateway && digest([clock.now(), clock.random(), clock.random()]),
       watchedAt: () => liveness?.watchedAt,
+      msUntilSilence: () => liveness?.msUntilSilence ?? Infinity,
       isOnce: intervalMs === undefined,
     });
   }

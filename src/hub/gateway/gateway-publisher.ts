@@ -13,7 +13,7 @@ import { LEDGER_REF } from '../../state/refs.js';
 import { allCommits } from '../../state/state-branch.js';
 import type { HubDiagnostic } from '../hub-log.js';
 import { PushDeferred, PushRefused, type StatePush, StatePusher, type StatePusherOptions } from './state-pusher.js';
-import { Urgency } from './urgency.js';
+import { FailoverReserve, type FailoverReserveOptions, type Urgency, urgencyOf } from './urgency.js';
 
 const SIGN_OF_LIFE_MS = 60_000;
 /** A listing that is older than what has landed is put down to a lagging replica for this long. Then a push finds out. */
@@ -22,11 +22,16 @@ const REPLICA_LAG_MS = 5000;
 const LONG_WAIT_MS = 30_000;
 const RETRY_MS = { first: 1000, most: 60_000 };
 
-interface GatewayPublisherOptions extends StatePusherOptions {
+interface GatewayPublisherOptions extends StatePusherOptions, FailoverReserveOptions {
   readonly sourceRef: string;
   /** No later step will come, so wait for the budget instead of dropping the decision. */
   readonly isOnce: boolean;
   readonly logger: Logger;
+}
+
+interface Priority {
+  readonly pushClass: PushClass;
+  readonly urgency?: Urgency;
 }
 
 export interface GatewayDecision {
@@ -66,12 +71,12 @@ class Retries {
 /** Chooses what the hub pushes to the ledger and `gitmada/state`, and when. Calls must not overlap. */
 export class GatewayPublisher {
   readonly #pusher: StatePusher;
-  readonly #urgency: Urgency;
+  readonly #reserve: FailoverReserve;
   readonly #retries: Retries;
   /** While the host refuses the decision itself, reports and claims go without it. */
   readonly #decisionRetries: Retries;
   /** A decision that is not pushed yet. Times are by the monotonic clock. */
-  #waiting?: { readonly since: number; readonly pushClass: PushClass };
+  #waiting?: Priority & { readonly since: number };
   #behindSince?: number;
   #signOfLifeAt = -Infinity;
   /** Trials of suspect reports take turns with the other pushes. */
@@ -82,7 +87,7 @@ export class GatewayPublisher {
     private readonly options: GatewayPublisherOptions,
   ) {
     this.#pusher = new StatePusher(reader, options);
-    this.#urgency = new Urgency(options.clock);
+    this.#reserve = new FailoverReserve(options);
     this.#retries = new Retries(options.clock);
     this.#decisionRetries = new Retries(options.clock);
   }
@@ -103,7 +108,7 @@ export class GatewayPublisher {
     if (this.#behindSince !== undefined) return Math.max(RETRY_MS.first, this.#retries.msLeft);
     const flushMs = this.#nextFlush()?.inMs ?? Infinity;
     if (!this.#waiting || this.#givesWay(this.#waiting.pushClass)) return flushMs;
-    const decisionMs = this.#msUntilDecision(this.#waiting.pushClass);
+    const decisionMs = this.#msUntilDecision(this.#waiting);
     return this.#decisionRetries.msLeft > 0 ? Math.min(decisionMs, flushMs) : decisionMs;
   }
 
@@ -155,10 +160,10 @@ export class GatewayPublisher {
     const push = this.#pushOf(state, decision, signal);
     if (!push) return this.flush(state, signal).then(() => state.refs.get(LEDGER_REF));
 
-    const { pushClass } = push;
+    const { pushClass, urgency } = push;
     this.#noteCaughtUp();
-    this.#waiting = { since: this.#waiting?.since ?? clock.elapsed(), pushClass };
-    if (!isOnce && (this.#givesWay(pushClass) || this.#msUntilDecision(pushClass) > 0)) {
+    this.#waiting = { since: this.#waiting?.since ?? clock.elapsed(), pushClass, urgency };
+    if (!isOnce && (this.#givesWay(pushClass) || this.#msUntilDecision(push) > 0)) {
       // Otherwise reports would take the push that the decision is waiting for.
       if (this.#givesWay(pushClass) || this.#decisionRetries.msLeft > 0) await this.#flushIfDue(state, signal);
       return undefined;
@@ -166,7 +171,7 @@ export class GatewayPublisher {
     if (/* mutant: dropped-reports */ repository?.hasDropped)
       throw new PushDeferred('A report that the decision rests on has been dropped.');
     const ledgerCommit = await this.#push({ ...push, batch: repository?.batch() ?? NO_REPORTS });
-    this.#urgency.noteLanded(state.ledger, decision.ledger);
+    this.#reserve.noteLanded(urgency);
     this.#waiting = undefined;
     this.#decisionRetries.reset();
     return ledgerCommit;
@@ -204,17 +209,13 @@ export class GatewayPublisher {
   }
 
   /** Undefined if the ledger and the branch already hold the decision. */
-  #pushOf(state: FleetState, decision: GatewayDecision, signal?: AbortSignal): StatePush | undefined {
+  #pushOf(state: FleetState, decision: GatewayDecision, signal?: AbortSignal): (StatePush & Priority) | undefined {
     const { ledger, plan } = decision;
     const from = this.#pushFrom(state, signal);
     const push = { ...from, members: ledger.members, source: state.refs.get(this.options.sourceRef) };
+    const urgency = urgencyOf(state.ledger, ledger);
     if (ledger !== state.ledger || from.ledgerCommit === undefined)
-      return {
-        ...push,
-        decision,
-        plan,
-        pushClass: this.#urgency.isUrgent(state.ledger, ledger) ? 'Urgent' : 'Decision',
-      };
+      return { ...push, decision, plan, urgency, pushClass: urgency ? 'Urgent' : 'Decision' };
     const updates = plan(from.ledgerCommit);
     const hasStrays = [...from.base.clusters.keys()].some((cluster) => !ledger.members.has(cluster));
     return updates.length > 0 || hasStrays || from.base.error
@@ -258,9 +259,9 @@ export class GatewayPublisher {
     return Math.max(this.#retries.msLeft, this.options.budget.msUntil(isDemoted ? 'Decision' : pushClass));
   }
 
-  #msUntilDecision(pushClass: PushClass): number {
+  #msUntilDecision({ pushClass, urgency }: Priority): number {
     const { isRepeated, msLeft } = this.#decisionRetries;
-    return Math.max(msLeft, this.#msUntil(isRepeated ? 'Decision' : pushClass));
+    return Math.max(msLeft, this.#reserve.msUntil(urgency), this.#msUntil(isRepeated ? 'Decision' : pushClass));
   }
 
   async #push(push: StatePush): Promise<Oid | undefined> {

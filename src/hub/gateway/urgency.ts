@@ -1,38 +1,51 @@
 import type { Ledger } from '../../api/ledger/ledger.js';
-import { sameJson } from '../../base/json.js';
+import type { PushBudget } from '../../gateway/repository/push-budget.js';
 import type { Clock } from '../../runtime/clock.js';
 
-/** A cluster's taints follow its own reports, so one that flaps could otherwise take every push of the budget. */
-const TAINT_GAP_MS = 5 * 60_000;
+/** Why a person or a failover waits for a decision, so that it may take the last push of the budget. */
+export type Urgency = 'Commit' | 'Eviction';
 
-/** Tells whether a person or a failover waits for a decision, so that it may take the last push of the budget. */
-export class Urgency {
-  /** By cluster: when its taints last changed, by the monotonic clock. */
-  readonly #taintedAt = new Map<string, number>();
+/** Of the 45 s that a failover may take by default, this much is left for the budget after the silence and the push. */
+const FAILOVER_WAIT_MS = 10_000;
 
-  constructor(private readonly clock: Clock) {}
-
-  isUrgent(before: Ledger | undefined, after: Ledger): boolean {
-    if (before === after) return false;
-    if (!before || before.epoch !== after.epoch) return true;
-    if (before.source?.commit !== after.source?.commit || before.refused?.commit !== after.refused?.commit) return true;
-    for (const { name, liveness } of after.members.values())
-      if ((before.members.get(name)?.liveness === 'Silent') !== (liveness === 'Silent')) return true;
-    const since = this.clock.elapsed() - TAINT_GAP_MS;
-    if (withOtherTaints(before, after).some((name) => (this.#taintedAt.get(name) ?? since) <= since)) return true;
-    return [...after.bindings.values()].some(({ evictions }) =>
-      evictions?.some(({ sequence }) => sequence > before.sequence),
-    );
-  }
-
-  noteLanded(before: Ledger | undefined, after: Ledger): void {
-    for (const name of this.#taintedAt.keys()) if (!after.members.has(name)) this.#taintedAt.delete(name);
-    for (const name of withOtherTaints(before, after)) this.#taintedAt.set(name, this.clock.elapsed());
-  }
+/** A change of liveness or taints is not urgent in itself, or a few clusters that flap would spend the whole budget. */
+export function urgencyOf(before: Ledger | undefined, after: Ledger): Urgency | undefined {
+  if (before === after) return undefined;
+  if (!before || before.epoch !== after.epoch) return 'Commit';
+  if (before.source?.commit !== after.source?.commit || before.refused?.commit !== after.refused?.commit)
+    return 'Commit';
+  const isEvicting = [...after.bindings.values()].some(({ evictions }) =>
+    evictions?.some(({ sequence }) => sequence > before.sequence),
+  );
+  return isEvicting ? 'Eviction' : undefined;
 }
 
-function withOtherTaints(before: Ledger | undefined, after: Ledger): string[] {
-  return [...after.members.values()]
-    .filter(({ name, taints }) => !sameJson(before?.members.get(name)?.taints, taints))
-    .map(({ name }) => name);
+export interface FailoverReserveOptions {
+  readonly budget: PushBudget;
+  /** How soon the next cluster whose heartbeat is overdue can fall silent. */
+  readonly msUntilSilence: () => number;
+  readonly clock: Clock;
+}
+
+/** Keeps a burst of urgent pushes from spending a small budget, after which a failover would wait for up to a minute. */
+export class FailoverReserve {
+  #evictedAt = -Infinity;
+
+  constructor(private readonly options: FailoverReserveOptions) {}
+
+  /** How long an urgent decision waits although the budget has a push left. */
+  msUntil(urgency: Urgency | undefined): number {
+    const { budget, msUntilSilence, clock } = this.options;
+    const { left = Infinity, pushesPerMinute = 0 } = budget;
+    // Clusters that die together fall silent over a whole period, so their evictions are collected.
+    if (urgency === 'Eviction' && left <= pushesPerMinute / 2)
+      return Math.max(0, this.#evictedAt + Math.min(FAILOVER_WAIT_MS, 60_000 / pushesPerMinute) - clock.elapsed());
+    if (urgency !== 'Commit' || left !== 1) return 0;
+    const ms = msUntilSilence() + 1;
+    return budget.msUntil('Decision') > ms + FAILOVER_WAIT_MS ? ms : 0;
+  }
+
+  noteLanded(urgency: Urgency | undefined): void {
+    if (urgency === 'Eviction') this.#evictedAt = this.options.clock.elapsed();
+  }
 }

@@ -48,7 +48,8 @@ class Hubs {
       name: `hub_${++this.#started}`,
       address: { host: '127.0.0.1', gatewayPort: advertised },
       isListening: async ({ gatewayPort }) => reaches('hub') && this.running.has(gatewayPort),
-      isServedByAnother: async () => reaches('url') && [...this.running.values()].some((each) => each.election.role.isActive),
+      isServedByAnother: async () =>
+        reaches('url') && [...this.running.values()].some((each) => each.election.role.isActive),
       onRole: async () => {},
       clock: {
         ...systemClock,

@@ -1,4 +1,5 @@
-import { expect, test } from 'vitest';
+import { describe, expect, test } from 'vitest';
+import { deployment, divided, policy } from '../../support/manifests.js';
 import { GatewayRig, claim, codes, member, report, source } from './rig.js';
 
 const PERIOD_MS = 8000;
@@ -90,4 +91,62 @@ test('a claim that waits for the git host does not make its cluster Silent', asy
   rig.isDown = false;
   await beatWithoutReport(rig, hub, 2);
   expect((await rig.read()).ledger.sequence).toBe(sequence);
+});
+
+describe('with 6 pushes a minute', () => {
+  const web = deployment('web', 60);
+  const failingOver = policy('web', [web], divided(), { failover: { cluster: {} } });
+
+  /** Each agent sends its heartbeats at another second of the period. */
+  async function staggered(names: string, rest = [web, failingOver]) {
+    const rig = new GatewayRig();
+    const clusters = [...names].map((name) => member(name));
+    for (const { metadata } of clusters) delete metadata.annotations['gitmada.io/heartbeat'];
+    const commit = (value: string) => rig.commit([...source(value, clusters), ...rest], hub);
+    const hub = rig.hub(serving);
+    let second = 0;
+    const run = async (seconds: number, dead = '') => {
+      for (const end = second + seconds; second < end; second++) {
+        for (const [at, name] of [...names].entries())
+          if (at % 8 === second % 8 && !dead.includes(name)) hub.gateway.heartbeat(name, { hasCurrentReport: true });
+        await rig.run(1000, hub);
+      }
+    };
+    const placed = async () => {
+      const { schedule } = (await rig.read()).ledger.bindings.get('apps/Deployment/default/web');
+      return schedule.assignments
+        .flatMap(({ clusters }) => clusters.names)
+        .sort()
+        .join('');
+    };
+    commit('one');
+    await run(1);
+    for (const name of names) report(hub.gateway, name);
+    await run(15);
+    commit('two');
+    await run(64);
+    expect(await placed()).toBe(names);
+    return { rig, hub, commit, run, placed };
+  }
+
+  test('clusters that fall silent a second apart are all failed over in time', async () => {
+    const { run, placed } = await staggered('abcdefghijklmnop');
+    await run(42, 'abcdefgh');
+    expect(await placed()).toBe('ijklmnop');
+  });
+
+  test('commits leave the last push to a failover that is coming', async () => {
+    const { run, placed, commit } = await staggered('ab');
+    await run(8, 'a');
+    for (const value of '1234567') await (commit(value), run(1, 'a'));
+    await run(27, 'a');
+    expect(await placed()).toBe('b');
+  });
+
+  test('an agent that comes and goes spends no urgent push', async () => {
+    const { rig, hub, run } = await staggered('ab', [web, policy('web', [web], divided())]);
+    const urgent = hub.gatewayPushes.sent.Urgent;
+    const seen = [await run(40, 'a').then(() => liveness(rig)), await run(24).then(() => liveness(rig))];
+    expect([...seen, hub.gatewayPushes.sent.Urgent]).toEqual(['Silent,Reporting', 'Reporting,Reporting', urgent]);
+  });
 });
