@@ -1,5 +1,5 @@
 import type { Ledger } from '../../api/ledger/ledger.js';
-import type { PushBudget } from '../../gateway/repository/push-budget.js';
+import type { PushBudget } from '../../gateway/push-budget.js';
 import type { Clock } from '../../runtime/clock.js';
 
 /** Why a person or a failover waits for a decision, so that it may take the last push of the budget. */
