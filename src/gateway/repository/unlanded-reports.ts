@@ -89,7 +89,7 @@ export class UnlandedReports {
     if (!unlanded) return;
     const { acknowledged, pending, sent } = unlanded;
     if (status !== undefined && status === pending?.commit) return this.drop(cluster, { ok: true });
-    if (/* mutant: host-wins */ status === undefined || (status !== acknowledged && !sent.includes(status)))
+    if (status === undefined || /* mutant: host-wins */ (status !== acknowledged && !sent.includes(status)))
       return this.drop(cluster, stale(status));
     this.#byCluster.delete(cluster);
     const later = status === acknowledged ? undefined : acknowledged;

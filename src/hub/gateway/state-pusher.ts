@@ -108,6 +108,8 @@ export class StatePusher {
     const ledger = this.#writeLedger(next, push.ledgerCommit);
     await this.#send(rest, { ledger });
     const last: StatePush = { ...rest, ledgerCommit: ledger.to, pushClass: 'Urgent' };
+    // A restarted hub takes the time in the commit for that of its push, so the commit must not wait for the budget.
+    await /* mutant: commit-after-wait */ this.options.budget.wait('Urgent', push.signal);
     await this.#send(last, { state: this.#writeState(last, ledger.to) });
     return ledger.to;
   }

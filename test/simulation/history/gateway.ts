@@ -47,7 +47,7 @@ function troubledPush(d: Choices): Step[] {
 function outageOfHost(d: Choices): Step[] {
   const [job, outage] = [jobOf(d), { do: d.pick(['host-down', 'rate-limit'] as const), seconds: d.span() }];
   if (!job) return [{ after: 0, ...outage }];
-  return [...runOn(job, d.cluster()), { after: 70, cue: 'Accepted a work commit', ...outage }];
+  return [...runOn(job, d.cluster()), { after: 70, cue: 'create batch/Job', ...outage }];
 }
 
 function removalOfKey(d: Choices): Step[] {

@@ -127,6 +127,7 @@ export function gitLink(host: Host, process: Process, repository: MemoryReposito
     for (const { to } of request.updates) if (to) copy.adoptCommit(store, to);
     for (const update of request.updates) {
       const one = { updates: [update] };
+      if (!refusal && results.size > 0) await request.beforeNextPush?.();
       const result = refusal ? { ok: false, reason: refusal } : (await push(copy, one, signal)).get(update.ref);
       results.set(update.ref, result as PushResult);
       if (!result.ok) refusal ||= 'another ref of the atomic push was refused';
