@@ -83,9 +83,7 @@ export class ReplayGuard {
     this.#ledgerPosition = ledger && { epoch: ledger.epoch, sequence: ledger.sequence };
     // On the gateway, only a cluster's own agent can move its status branch. That branch also goes back whenever the
     // gateway drops a report that never landed, and no decision may then rest on that report.
-    const members = [...(ledger?.members.values() ?? [])].filter(
-      ({ stateRepo }) => /* mutant: gateway-replays */ stateRepo !== GATEWAY_REPO,
-    );
+    const members = [...(ledger?.members.values() ?? [])].filter(({ stateRepo }) => stateRepo !== GATEWAY_REPO);
     const histories = members.map((member): MemberHistory => {
       const known = this.#histories.get(member.name);
       return known?.member.membershipId === member.membershipId

@@ -74,7 +74,7 @@ export class PushBudget {
 
   /** Waits until the budget has a push of this class, and does not take it. */
   async wait(pushClass: PushClass, signal?: AbortSignal): Promise<void> {
-    for (let ms; (ms = this.#msUntil(pushClass)) > 0; ) await this.#sleep(ms, signal);
+    for (let ms; (ms = this.#msUntil(pushClass)) > 0;) await this.#sleep(ms, signal);
   }
 
   /** Takes back the last push, which turned out to need no request. */

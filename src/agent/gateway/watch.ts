@@ -173,7 +173,7 @@ export class GatewayWatch {
     await end.wait(request.holdMs > 0 ? request.holdMs + graceMs : spareMs, signal);
     this.#open = undefined;
     while (outcomes.length === 0 && !open.isOutdated && !signal.aborted) {
-      /* mutant: spare-poll */ send({ ...this.#request(), holdMs: 0 });
+      send({ ...this.#request(), holdMs: 0 });
       await end.wait(spareMs, signal);
     }
     return outcomes[0];

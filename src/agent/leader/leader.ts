@@ -183,7 +183,7 @@ export class Leader {
 
   #heartbeatFor(known: ClusterTips): GatewayPoll['heartbeat'] {
     try {
-      /* mutant: only-the-leader-beats */ this.#assertHeld();
+      this.#assertHeld();
     } catch {
       return undefined;
     }

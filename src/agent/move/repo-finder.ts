@@ -217,7 +217,7 @@ export class RepoFinder implements RepoTracking {
     const seen = [this.#chosenAt, this.#accepted, this.parts.feed().newest?.stamp].flatMap((each) => each ?? []);
     if (seen.some(({ fleetId }) => fleetId !== stamp.fleetId)) return isNewFlag;
     const order = Math.min(...seen.map((each) => comparePositions(stamp, each)));
-    const isSame = /* mutant: move-not-older */ order === 0;
+    const isSame = order === 0;
     return order > 0 || (isSame && (isLost || isNewFlag));
   }
 

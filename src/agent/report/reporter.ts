@@ -95,7 +95,7 @@ export class StatusReporter {
   heartbeatFor({ status }: ClusterTips): GatewayPoll['heartbeat'] {
     const { commits, publisher } = this.parts;
     if (!commits.hasSeenCommit && !commits.acceptedStamp) return undefined;
-    if (/* mutant: no-heartbeat-without-report */ this.#failure === 'Other') return undefined;
+    if (this.#failure === 'Other') return undefined;
     const isLatest = status !== undefined && status === publisher.latestCommit;
     return { hasCurrentReport: /* mutant: current-report */ isLatest && this.#failure === undefined };
   }

@@ -98,9 +98,7 @@ function unhealthyReplacement(pending: PendingChanges, context: PassContext): Re
     doubtful,
   );
   // With no scale-down left to hold, a doubt would only change the ledger at each restart of the hub.
-  const unconfirmed = /* mutant: move-unconfirmed */ pending.changes.some(loses)
-    ? context.unconfirmed
-    : ClusterSet.EMPTY;
+  const unconfirmed = pending.changes.some(loses) ? context.unconfirmed : ClusterSet.EMPTY;
   const confirmed = healthy.minus(unconfirmed);
   const maybeHealthy = ClusterSet.union([healthy, unconfirmed.intersect(clustersOf(before))]);
   const everGained = ClusterSet.union([arriving, previous?.move?.gaining ?? ClusterSet.EMPTY]);

@@ -79,7 +79,7 @@ export class NextState {
   #trimmed(entry: ClusterCommits, report: Report | undefined): ClusterCommits {
     const last = this.#trimmedFor.get(entry);
     if (entry.earlier.length === 0 || (last && last.report === report)) return entry;
-    const earlier = /* mutant: earlier-work */ earlierWork(this.store, entry.work, entry.earlier, report);
+    const earlier = earlierWork(this.store, entry.work, entry.earlier, report);
     const trimmed = earlier.length === entry.earlier.length ? entry : { ...entry, earlier };
     this.#trimmedFor.set(trimmed, { report });
     return trimmed;

@@ -318,7 +318,7 @@ export class GatewayRepository implements GatewayService {
   #refusalOf(cluster: string, { from, to }: StatusPush): PushResult | undefined {
     if (!this.keysOf(cluster)) return { ok: false, reason: `the gateway does not serve the cluster ${cluster}` };
     const { status } = this.tipsOf(cluster);
-    if (/* mutant: status-swap */ from !== status) return stale(status);
+    if (from !== status) return stale(status);
     // No push would change the branch, so this report would wait to land for ever.
     if (to !== from && to === this.#landed?.clusters.get(cluster)?.status)
       return { ok: false, reason: 'the status branch cannot go back to an earlier commit' };

@@ -184,7 +184,7 @@ export class GatewayHost {
     const { publisher, isStandby } = this;
     // The hub stops for a ledger that it cannot trust, and must not overwrite what that ledger's hub has stored.
     if (state.ledgerError && !mayRecover) return true;
-    if (/* mutant: behind-listing */ publisher.isBehind) {
+    if (publisher.isBehind) {
       if (!isStandby && (await publisher.repair(state, signal)))
         throw new PushLost('The hub has repaired gitmada/state.');
       return false;
@@ -200,7 +200,7 @@ export class GatewayHost {
     signal?: AbortSignal,
   ): Promise<boolean> {
     this.#firstReports.endIfHeard(state, heartbeatStates);
-    if (/* mutant: first-reports */ this.#firstReports.msLeft > 0 && !state.ledgerError) return true;
+    if (this.#firstReports.msLeft > 0 && !state.ledgerError) return true;
     if (contradiction && !state.ledgerError && !this.isStandby) await this.publisher.flushAll(state, signal);
     return false;
   }

@@ -168,8 +168,7 @@ export class GatewayPublisher {
       if (this.#givesWay(pushClass) || this.#decisionRetries.msLeft > 0) await this.#flushIfDue(state, signal);
       return undefined;
     }
-    if (/* mutant: dropped-reports */ repository?.hasDropped)
-      throw new PushDeferred('A report that the decision rests on has been dropped.');
+    if (repository?.hasDropped) throw new PushDeferred('A report that the decision rests on has been dropped.');
     const ledgerCommit = await this.#push({ ...push, batch: repository?.batch() ?? NO_REPORTS });
     this.#reserve.noteLanded(urgency);
     this.#waiting = undefined;
@@ -189,7 +188,7 @@ export class GatewayPublisher {
     const listed = this.reader.stateBranch;
     // A genuine commit that this hub never saw may come from another hub after a restore, and hold newer claims.
     const isSuperseded = !listed.stamp || listed.commit === undefined || repository.hasSuperseded(listed.commit);
-    const { clusters } = /* mutant: write-back */ isSuperseded ? repository.landed : listed;
+    const { clusters } = isSuperseded ? repository.landed : listed;
     for (const commit of [...clusters.values()].flatMap(allCommits))
       this.reader.store.adoptCommit(repository.store, commit);
     const base = { ...listed, clusters };

@@ -166,7 +166,7 @@ export class GatewayLiveness {
     const gapMs = now - this.#advancedAt;
     this.#advancedAt = now;
     this.#reach.follow(this.options.publicUrl());
-    if (/* mutant: standby-silence */ !this.options.isServing()) return false;
+    if (!this.options.isServing()) return false;
     const { provenAt, isBroken, isProbeFailing, unansweredMs } = this.#reach;
     const reach = { provenAt, isBroken, isProbeFailing, unansweredMs };
     for (const timer of this.#timers.values()) timer.advance(now, gapMs, reach);

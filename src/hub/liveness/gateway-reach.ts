@@ -97,7 +97,7 @@ export class GatewayReach {
   /** An agent that dialled another URL, such as the Service's, proves nothing about the Ingress. */
   noteHeartbeat(url: string | undefined): void {
     const state = this.#state;
-    if (state && /* mutant: public-url */ (url === undefined || withoutSlash(url) === withoutSlash(state.url)))
+    if (state && (url === undefined || withoutSlash(url) === withoutSlash(state.url)))
       state.provenAt = this.options.clock.elapsed();
   }
 

@@ -35,7 +35,7 @@ export class GatewayTimer {
   heardAt = -Infinity;
   #reading: MemberReading;
   /** The time counted since the last heartbeat. Negative while the agent has time to reconnect. */
-  #countedMs = /* mutant: reconnect-grace */ -RECONNECT_MS;
+  #countedMs = -RECONNECT_MS;
   /** The time since the last heartbeat, or since this hub began to listen, whether it counts or not. */
   #quietMs = 0;
   /** The first of the heartbeats in a row for which the gateway lacked the agent's latest report. */
@@ -109,7 +109,7 @@ export class GatewayTimer {
     const { member, accepted } = reading;
     const before = this.#reading;
     if (member.heartbeatSeconds < before.member.heartbeatSeconds)
-      this.#formerPeriod = /* mutant: former-period */ { ms: this.periodMs, until: before.ledger };
+      this.#formerPeriod = { ms: this.periodMs, until: before.ledger };
     this.#reading = reading;
     if (this.#formerPeriod && accepted && comparePositions(accepted, this.#formerPeriod.until) > 0) {
       this.#formerPeriod = undefined;
@@ -142,7 +142,7 @@ export class GatewayTimer {
     this.#quietMs = Math.min(this.#quietMs + gapMs, now - this.heardAt);
     const unprovenMs = now - Math.max(reach.provenAt, this.heardAt);
     const isProven = /* mutant: gateway-proof */ unprovenMs <= PROOF_PERIODS * periodMs;
-    const wasPaused = /* mutant: hub-paused */ gapMs > PATIENCE_MS;
+    const wasPaused = gapMs > PATIENCE_MS;
     const isCutOff = !isProven && reach.isProbeFailing && unprovenMs > PATIENCE_MS;
     if (reach.isBroken || wasPaused || isCutOff) this.#countedMs = Math.max(-RECONNECT_MS, this.#countedMs - gapMs);
     // With a short period, a cluster could fall silent before a probe that hangs has timed out.

@@ -31,7 +31,7 @@ export function nextSteps(state: MoveState): MoveSteps {
   if (movedFrom.isConfirmed) return { mayOpen: true, deletes: old && nextDeletions(old) };
   // After a switch that the agent did not ask for, the old branch may not name the new repository. An agent that finds
   // it missing looks elsewhere.
-  if (isOpen) return { mayOpen: true, deletes: /* mutant: move-ends-old */ movedFrom.lastAccepted ? ['work'] : [] };
+  if (isOpen) return { mayOpen: true, deletes: movedFrom.lastAccepted ? ['work'] : [] };
   const copiesReport = /* mutant: move-copies-status */ hasNewerReport;
   if (!old) return { mayOpen: hasReport && !movedFrom.mustClose };
   if (!movedFrom.mustClose) return { copiesReport, mayOpen: !copiesReport || isReportSafe };
@@ -42,5 +42,5 @@ export function nextSteps(state: MoveState): MoveSteps {
 
 /** Beside a work branch, a missing status branch would tell an agent that none of its Jobs has started. */
 function nextDeletions({ work }: ClusterRefs): (keyof ClusterRefs)[] {
-  return /* mutant: move-work-first */ work ? ['work'] : ['status', 'heartbeat'];
+  return work ? ['work'] : ['status', 'heartbeat'];
 }

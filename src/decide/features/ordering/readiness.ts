@@ -131,7 +131,7 @@ export class Readiness {
   }
 
   #doubtAbout(name: string, cluster: string): Obstacle | undefined {
-    const isInDoubt = /* mutant: dependency-unconfirmed */ this.context.unconfirmed.has(cluster);
+    const isInDoubt = this.context.unconfirmed.has(cluster);
     return isInDoubt ? awaiting(`The agent has yet to confirm to this hub that ${name} is healthy`) : undefined;
   }
 

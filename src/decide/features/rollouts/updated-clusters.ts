@@ -67,9 +67,7 @@ export class UpdatedClusters {
 
   /** The admitted clusters that the Rollout waits for, and whose reports may be out of date. */
   unconfirmed(): RolloutCluster[] {
-    return this.clusters.filter(
-      (cluster) => /* mutant: rollout-unconfirmed */ cluster.isUnconfirmed && this.has(cluster) && isAwaited(cluster),
-    );
+    return this.clusters.filter((cluster) => cluster.isUnconfirmed && this.has(cluster) && isAwaited(cluster));
   }
 
   /** The time at which the first of these clusters will have been unhealthy for too long. */

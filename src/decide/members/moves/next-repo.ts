@@ -59,7 +59,7 @@ export function heartbeatWhileMoving(
     return keeps && !isChosen ? { heartbeatSeconds: known.heartbeatSeconds, takesTurns: known.takesTurns } : usual;
   }
   const seconds = Math.max(known?.heartbeatSeconds ?? 0, SHORTEST_ARRIVAL_PERIOD_SECONDS);
-  return /* mutant: move-keeps-period */ seconds > usual.heartbeatSeconds ? chosenHeartbeat(seconds) : usual;
+  return seconds > usual.heartbeatSeconds ? chosenHeartbeat(seconds) : usual;
 }
 
 function stepTowards(cluster: Cluster, known: Member | undefined, context: MoveContext): MemberRepo {

@@ -23,7 +23,7 @@ export function obstacleTo(
   const isAnswered = report?.move?.url === move.url && (report.accepted?.sequence ?? 0) >= move.sequence;
   if (!isAnswered || liveness !== 'Reporting') return { reason: 'MoveAwaitsAgent' };
   if (report.move.problem !== undefined) return { reason: 'MoveBlocked', problem: report.move.problem };
-  const job = /* mutant: move-awaits-claims */ unclaimedJobOn(name, ledger, report);
+  const job = unclaimedJobOn(name, ledger, report);
   return job === undefined ? undefined : { reason: 'MoveAwaitsJob', job };
 }
 
