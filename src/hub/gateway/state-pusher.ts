@@ -128,12 +128,7 @@ export class StatePusher {
       base,
       { statuses: /* mutant: reports-with-decision */ batch.commits, updates, members, reports },
       {
-        // Serials follow the clock, so that they also rise when a new hub starts from a restored or deleted branch.
-        serial: Math.max(
-          Math.floor(clock.now()),
-          (base.stamp?.serial ?? 0) + 1,
-          (repository?.landed?.stamp?.serial ?? 0) + 1,
-        ),
+        serial: this.#nextSerial(base),
         time: clock.now(),
         ledgerCommit,
         gateway: id,
@@ -145,6 +140,13 @@ export class StatePusher {
     const commit = this.#unforced({ ref: STATE_REF, from: base.commit, to: state.commit });
     this.#own = [...this.#own.slice(-15), commit];
     return { ...state, commit };
+  }
+
+  /** Serials follow the clock, so that they also rise when a new hub starts from a restored or deleted branch. */
+  #nextSerial(base: StateBranch): number {
+    const { repository, clock } = this.options;
+    const known = [base, repository?.landed].map((branch) => (branch?.stamp?.serial ?? 0) + 1);
+    return Math.max(Math.floor(clock.now()), ...known);
   }
 
   #unforced(update: RefUpdate & { readonly to: Oid }): Oid {
