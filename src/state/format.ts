@@ -45,15 +45,29 @@ export function listOf<Item>(schema: z.ZodType<Item>): z.ZodType<Item[]> {
     const items: Item[] = [];
     for (const item of list) {
       const result = schema.safeParse(item);
-      if (!result.success) {
-        const [{ message, path } = { message: '', path: [] }] = result.error.issues;
-        context.addIssue({ code: 'custom', message, path: [items.length, ...path] });
-        return z.NEVER;
-      }
+      if (!result.success) return failAt(items.length, result.error, context);
       items.push(result.data);
     }
     return items;
   });
+}
+
+/** Like `z.record` with string keys, but stops at the first invalid value, as `listOf` does. */
+export function recordOf<Value>(schema: z.ZodType<Value>): z.ZodType<Record<string, Value>> {
+  return z.record(z.string(), z.unknown()).transform((copy, context) => {
+    for (const key of Object.keys(copy)) {
+      const result = schema.safeParse(copy[key]);
+      if (!result.success) return failAt(key, result.error, context);
+      copy[key] = result.data;
+    }
+    return copy as Record<string, Value>;
+  });
+}
+
+function failAt(key: string | number, { issues }: z.ZodError, context: z.RefinementCtx): never {
+  const [{ message, path } = { message: '', path: [] }] = issues;
+  context.addIssue({ code: 'custom', message, path: [key, ...path] });
+  return z.NEVER;
 }
 
 /** Parsed JSON can take thirty times the memory of its text, so the number of values is limited as well as the size. */

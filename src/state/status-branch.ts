@@ -20,6 +20,7 @@ import {
   listOf,
   parseJson,
   readHeader,
+  recordOf,
   writeJson,
 } from './format.js';
 import { type ReportShard, ShardReader, shardOfEntries } from './report-shards.js';
@@ -52,7 +53,7 @@ function isShallow(value: unknown, depthLeft: number): boolean {
 }
 
 const text = z.string().optional();
-const resources = z.record(z.string(), z.string()).optional();
+const resources = recordOf(z.string()).optional();
 
 const headerSchema = z.object({
   cluster: z.string(),
@@ -68,7 +69,7 @@ const headerSchema = z.object({
       key: z.string(),
       reason: z.string(),
       message: text,
-      finalizers: z.array(z.string()).optional(),
+      finalizers: listOf(z.string()).optional(),
       since: text,
     }),
   ),
@@ -92,8 +93,7 @@ const liveValuesSchema: z.ZodType<LiveValuesReport[]> = listOf(
   z.object({ chart: z.string(), id: z.string().max(64), ciphertext: z.string() }),
 );
 
-const shardSchema: z.ZodType<Record<ResourceKey, WorkReport>> = z.record(
-  z.string(),
+const shardSchema: z.ZodType<Record<ResourceKey, WorkReport>> = recordOf(
   z.object({
     work: z.string(),
     applied: z.boolean(),
