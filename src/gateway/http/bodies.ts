@@ -46,8 +46,9 @@ export function readBody(
   const { request, signal } = exchange;
   if (!exchange.isOpen) return Promise.resolve(undefined);
   return new Promise((resolve) => {
-    // One buffer, since a list of one-byte chunks would take a hundred times their size.
-    const body = Buffer.allocUnsafe(maxBytes);
+    // One buffer, since a list of one-byte chunks would take a hundred times their size. It grows with what has arrived,
+    // because a stranger can declare a length for free.
+    let body = Buffer.alloc(0);
     let size = 0;
     const deadline = new Deadline(limits, limits.uploadStallMs, () => {
       exchange.refuse('TooSlow', { headers: { connection: 'close' } });
@@ -55,8 +56,10 @@ export function readBody(
     const onData = (chunk: Buffer): void => {
       onBytes?.(chunk.length);
       deadline.moved(chunk.length);
-      if (size + chunk.length > maxBytes) exchange.refuse('TooLarge');
-      else size += chunk.copy(body, size);
+      const needed = size + chunk.length;
+      if (needed > maxBytes) return exchange.refuse('TooLarge');
+      if (needed > body.length) body = Buffer.concat([body], Math.min(maxBytes, Math.max(needed, 2 * body.length)));
+      size += chunk.copy(body, size);
     };
     const finish = (): void => {
       deadline.cancel();

@@ -54,7 +54,7 @@ export const GATEWAY_LIMITS = {
   downloadStallMs: 5 * MINUTE,
 
   webhookBytes: MIB,
-  webhooks: 16,
+  webhookBufferBytes: 16 * MIB,
 };
 
 export type GatewayLimits = Readonly<typeof GATEWAY_LIMITS>;

@@ -63,7 +63,8 @@ export class GatewayServer implements HttpServer {
     this.#server = createListener(limits, options.certificate)
       .on('connection', (socket: Socket) => this.#connections.accept(socket))
       .on('drop', () => observer?.onClosed('Full'))
-      .on('request', (request, response) => this.#onRequest(request, response));
+      .on('request', (request, response) => this.#onRequest(request, response))
+      .on('checkExpectation', (request, response) => this.#onRequest(request, response));
   }
 
   static async start(options: GatewayServerOptions): Promise<GatewayServer> {
@@ -128,6 +129,8 @@ export class GatewayServer implements HttpServer {
   }
 
   #serve(request: IncomingMessage, response: ServerResponse, connection: Connection): void {
+    // The answer before it has ended the connection. Node 20 would never close this response, to free what it holds.
+    if (!response.socket) return this.#connections.close(connection, 'Pipelined');
     const exchange = (connection.current = new Exchange(request, response, connection));
     exchange.onEnd(() => {
       connection.current = connection.signedIn = undefined;
@@ -150,6 +153,8 @@ function createListener(limits: GatewayLimits, certificate: (() => Certificate) 
     requestTimeout: 0,
     keepAliveTimeout: limits.idleMs,
     noDelay: true,
+    // Node's own refusals would queue up past the check for pipelining. `checkExpectation` is handled for that reason too.
+    requireHostHeader: false,
   };
   const server = certificate ? withTls(options, certificate) : createServer(options);
   server.maxConnections = limits.connections;

@@ -5,10 +5,13 @@ import type { GatewayLimits } from './limits.js';
 
 /**
  * Serves the forge's webhook on the public port. Its signature covers the body, so this is the only body that is read
- * before the caller is known. Only a few are read at once, and a new one ends the oldest.
+ * before the caller is known. Past a total of bytes that have arrived, the oldest is ended. A limit on their number would
+ * let a stranger end the forge's webhook with a few empty requests.
  */
 export class Webhooks {
-  readonly #reading = new Set<Exchange>();
+  /** The bytes that each has sent, oldest first. */
+  readonly #reading = new Map<Exchange, number>();
+  #total = 0;
 
   constructor(
     private readonly route: Route,
@@ -23,14 +26,25 @@ export class Webhooks {
     const { headers } = exchange.request;
     const maxBytes = Number(headers['content-length'] ?? this.limits.webhookBytes);
     if (maxBytes > this.limits.webhookBytes) return exchange.refuse('TooLarge');
-    const [oldest] = this.#reading.add(exchange);
-    if (oldest && this.#reading.size > this.limits.webhooks) {
-      this.#reading.delete(oldest);
-      oldest.refuse('Busy');
-    }
-    const body = await readBody(exchange, maxBytes, this.limits).finally(() => this.#reading.delete(exchange));
+    const body = await readBody(exchange, maxBytes, this.limits, (bytes) => this.#count(exchange, bytes));
+    this.#release(exchange);
     if (!body) return;
     const reply = await this.route.handle({ headers, body });
     exchange.answer(reply.status, reply.body);
+  }
+
+  #count(exchange: Exchange, bytes: number): void {
+    this.#reading.set(exchange, (this.#reading.get(exchange) ?? 0) + bytes);
+    this.#total += bytes;
+    for (const oldest of this.#reading.keys()) {
+      if (this.#total <= this.limits.webhookBufferBytes) return;
+      this.#release(oldest);
+      oldest.refuse('Busy');
+    }
+  }
+
+  #release(exchange: Exchange): void {
+    this.#total -= this.#reading.get(exchange) ?? 0;
+    this.#reading.delete(exchange);
   }
 }

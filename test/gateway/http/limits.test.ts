@@ -74,6 +74,25 @@ test('pipelined requests end their connection', async () => {
   await gateway.expectUnharmed();
 });
 
+test.each([
+  ['no host', 'GET / HTTP/1.1\r\n\r\n'],
+  ['an unknown expectation', 'GET / HTTP/1.1\r\nhost: x\r\nexpect: x\r\n\r\n'],
+])('pipelined requests with %s, which Node would answer by itself, end their connection too', async (_, request) => {
+  const { connect, closed } = await startGateway();
+  const raw = await connect(request.repeat(3));
+  await until(() => raw.isClosed || raw.received.split('HTTP/1.1').length > 3);
+  expect(closed).toEqual(['Pipelined']);
+});
+
+test('a request behind the last answer of its connection is not served, and holds no memory', async () => {
+  const { signIn, connect, server, closed } = await startGateway();
+  const a = await signIn('a');
+  const last = `POST /p HTTP/1.0\r\nconnection: keep-alive\r\nauthorization: ${a.pollHeader()}\r\n\r\n`;
+  const raw = await connect(last + a.head(ENDPOINTS.push, Buffer.alloc(MIB)));
+  await until(() => raw.isClosed && server.usage.connections.signedIn === 0);
+  expect([raw.received.slice(9, 12), server.usage.bufferedBytes, closed]).toEqual(['204', 0, ['Pipelined']]);
+});
+
 test("past a cluster's limits its oldest poll, transfer and idle connection end, and no other cluster's", async () => {
   const gateway = await startGateway({ limits: { polls: 2, transfers: 2, clusterConnections: 6 } });
   const { connect, server, closed } = gateway;
@@ -185,14 +204,21 @@ test('clusters that hold all the memory keep out only transfers of about their o
   expect(buffers.total).toBeLessThanOrEqual(GATEWAY_LIMITS.bufferBytes);
 });
 
-test('few webhooks are read at once, and stalled ones do not keep a real one out', async () => {
+test('strangers end a slow webhook only by sending more than all webhooks may hold', async () => {
   const webhook = {
     method: 'POST',
     path: '/webhook',
     handle: ({ body }) => ({ status: 202, body: body.toString() }),
   } as const;
-  const { connect, send } = await startGateway({ webhook, limits: { webhooks: 2, webhookBytes: 1000 } });
-  const stalled = await times(10, () => connect(head('webhook', 'none', 1000)));
+  const { connect, send } = await startGateway({ webhook, limits: { webhookBufferBytes: 2000, webhookBytes: 1000 } });
+  const real = await connect(`${head('webhook', 'none', 4)}re`);
+  await times(40, () => connect(`${head('webhook', 'none', 1000)}x`));
+  await send(ENDPOINTS.probe);
+  real.socket.write('al');
+  await until(() => real.received);
+  expect(real.received).toMatch(/^HTTP\/1.1 202.*real$/s);
+
+  const stalled = await times(10, () => connect(head('webhook', 'none', 1000) + 'x'.repeat(999)));
   await until(() => stalled.filter(({ received }) => received.includes('Busy')).length === 8);
   const event = Buffer.from('{"ref":"main"}');
   for (const headers of [{}, { 'transfer-encoding': 'chunked' }]) {
