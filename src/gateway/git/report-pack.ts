@@ -14,7 +14,10 @@ import {
   encodeTree,
 } from '../../git/objects/codec.js';
 import { HEADER_BYTES } from '../../git/pack/format.js';
+import { planPack } from '../../git/pack/plan.js';
 import { readPack } from '../../git/pack/reader.js';
+import { packObjects } from '../../git/pack/writer.js';
+import type { StatusPush } from '../service.js';
 
 /** A report has at most 59 files and folders, and one about 1,000 Works takes about 0.3 MiB. */
 export const REPORT_LIMITS = {
@@ -49,8 +52,7 @@ export function readReportPack(
   // An entry costs far more to read than its few bytes suggest. Deltas, the commit and the root are on top of the files.
   if (pack.length >= HEADER_BYTES && pack.readUInt32BE(8) > 2 * REPORT_LIMITS.entries)
     throw new BadReport(`the push has more than ${2 * REPORT_LIMITS.entries} objects`);
-  const own = new ObjectStore();
-  for (const oid of store.reachable(previous === undefined ? [] : [previous])) own.adopt(oid, store.read(oid));
+  const own = storeWithOnly(previous, store);
   try {
     // A delta counts once as itself, and once as the object that it makes.
     const pushed = readPack(pack, own, { limit: 2 * REPORT_LIMITS.bytes, used: 0 });
@@ -59,6 +61,23 @@ export function readReportPack(
     if (!(error instanceof GitError)) throw error;
     throw error.reason === 'TooLarge' ? tooLarge() : new BadReport('unpacker error: the pack is damaged or incomplete');
   }
+}
+
+/**
+ * What a report adds to the hub's push: its changes, compressed. The agent's own pack may be far smaller, with deltas that
+ * the hub would not find.
+ */
+export function packedSize(store: ObjectStore, { from, to, objects }: StatusPush): number {
+  const own = storeWithOnly(from, store);
+  for (const [oid, object] of objects) own.adopt(oid, object);
+  const plan = planPack(own, { updates: [{ ref: '', from, to }] }, { withParents: false });
+  return packObjects(plan.objects, plan).length;
+}
+
+function storeWithOnly(commit: Oid | undefined, store: ObjectStore): ObjectStore {
+  const own = new ObjectStore();
+  for (const oid of store.reachable(commit === undefined ? [] : [commit])) own.adopt(oid, store.read(oid));
+  return own;
 }
 
 /** Whether the gateway would have taken this status commit from an agent. */

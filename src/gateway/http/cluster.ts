@@ -27,7 +27,7 @@ export interface Ongoing {
   displace(): void;
 }
 
-const RATES = ['signIns', 'requests', 'bytesIn', 'bytesOut', 'packMs'] as const;
+const RATES = ['signIns', 'requests', 'bytesIn', 'bytesStored', 'bytesOut', 'packMs'] as const;
 export type RateName = (typeof RATES)[number];
 
 /** Everything that one cluster has open, and what it has used of its rates. */
@@ -58,6 +58,13 @@ export class SignedInCluster {
 
   charge(rate: RateName, amount: number): void {
     this.#buckets[rate].charge(this.context.clock.elapsed(), amount);
+  }
+
+  /** Whether half of the rate's burst would be left after this charge. */
+  canSpare(rate: RateName, amount: number): boolean {
+    const { perSecond, burst } = this.context.limits[rate];
+    const usedMs = Math.max(0, (this.#buckets[rate].fullAt ?? -Infinity) - this.context.clock.elapsed());
+    return (usedMs * perSecond) / 1000 + amount <= burst / 2;
   }
 
   /** Refuses the request if the cluster has used up one of these rates. */

@@ -2,6 +2,7 @@ import { gunzipSync } from 'node:zlib';
 import { sum } from '../../base/collections.js';
 import type { PushResult } from '../../git/remote.js';
 import { serveReceivePack } from '../git/receive-pack.js';
+import { packedSize } from '../git/report-pack.js';
 import { BadGitRequest } from '../git/request.js';
 import { ADVERTISEMENT, serveUploadPack } from '../git/upload-pack.js';
 import { ENDPOINTS, type Endpoint } from '../protocol/endpoints.js';
@@ -9,7 +10,7 @@ import type { BodyClaim } from '../protocol/session.js';
 import type { StatusPush } from '../service.js';
 import { readBody, writeBody } from './bodies.js';
 import type { Buffers, Holder } from './buffers.js';
-import type { HubSession } from './cluster.js';
+import type { HubSession, RateName } from './cluster.js';
 import type { ServerContext } from './context.js';
 import type { Exchange } from './exchange.js';
 
@@ -32,7 +33,8 @@ export class GitRequest implements Holder {
 
   async serve(endpoint: Endpoint, claim: BodyClaim): Promise<void> {
     const { session, exchange } = this;
-    if (!session.cluster.admits(exchange, 'packMs', endpoint === ENDPOINTS.push ? 'bytesIn' : 'bytesOut')) return;
+    const rates: RateName[] = endpoint === ENDPOINTS.push ? ['bytesIn', 'bytesStored'] : ['bytesOut'];
+    if (!session.cluster.admits(exchange, 'packMs', ...rates)) return;
     const displace = (): void => exchange.refuse('RateLimited', { message: 'The cluster has too many requests open.' });
     session.cluster.add('transfers', { session, exchange, displace });
     exchange.onEnd(() => this.buffers.release(this));
@@ -70,6 +72,9 @@ export class GitRequest implements Holder {
       const unpacked = sum(Array.from(push.objects, ([oid, { data }]) => (stored.has(oid) ? 0 : data.length)));
       this.session.cluster.charge('bytesIn', Math.max(0, unpacked - body.length));
       if (!this.#hold(body.length + unpacked)) return Promise.resolve({ ok: false, reason: 'busy' });
+      // Packing every report would slow a rollout down, so a cluster with plenty left is charged the larger, unpacked size.
+      const isFarFromLimit = this.session.cluster.canSpare('bytesStored', unpacked);
+      this.session.cluster.charge('bytesStored', isFarFromLimit ? unpacked : packedSize(service.store, push));
       return service.pushStatus(cluster, push, signal).catch((err: unknown): PushResult => {
         if (!signal.aborted) log.warn({ cluster, err }, 'Could not store a report yet. Its agent will send it again');
         exchange.refuse('Pending');

@@ -33,8 +33,9 @@ export const GATEWAY_LIMITS = {
   polls: 8,
   transfers: 8,
   requests: { perSecond: 20, burst: 200 },
-  /** What comes in is pushed to the git host, where it delays every other cluster's push. */
   bytesIn: { perSecond: 128 * KIB, burst: 32 * MIB },
+  /** What reports add to the git host, where it fills the repository and delays every other cluster's push. */
+  bytesStored: { perSecond: 4 * KIB, burst: 32 * MIB },
   bytesOut: { perSecond: MIB, burst: 256 * MIB },
   /** Time in which the hub reads or writes the cluster's packs, and so does nothing else. */
   packMs: { perSecond: 50, burst: 5000 },

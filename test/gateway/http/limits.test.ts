@@ -148,6 +148,20 @@ test('bytes in count as unpacked, and bytes out and time count too, while polls 
   await gateway.expectUnharmed();
 });
 
+test('what a cluster adds to the git host is limited, and small changes to a large report add little', async () => {
+  const gateway = await startGateway({ limits: { bytesStored: { perSecond: 100, burst: 40_000 } } });
+  const a = await gateway.signIn('a');
+  const noise = () => randomBytes(20_000).toString('base64');
+  const report = noise();
+  for (let change = 0; change < 10; change++) expect((await a.push(report + change)).status).toBe(200);
+  expect((await a.push(noise())).status).toBe(200);
+  expect((await a.push()).body.toString()).toContain('limit bytesStored');
+  expect([(await a.poll()).status, (await a.fetch()).status]).toEqual([204, 200]);
+  await gateway.expectUnharmed();
+  gateway.clock.time += 100_000;
+  expect((await a.push()).status).toBe(200);
+});
+
 test('an upload may take long if it keeps the slowest rate, and is ended if it only drips', async () => {
   const { signIn, connect, server } = await startGateway({
     limits: { uploadStallMs: 1500, slowestBytesPerSecond: 500 },
