@@ -97,11 +97,17 @@ describe.each(['hub', 'agent'])('the chart of the %s', (role) => {
   });
 });
 
+test("the agent takes a gateway's URL that has no path", async () => {
+  const repo = 'https://gateway.example.com';
+  expect(envOf(podOf(await render('agent', { repo, git: { auth: 'none' } }))).GITMADA_REPO).toBe(repo);
+});
+
 test.each([
   ['hub', { keys: { secret: '' } }, /keys.secret/],
   ['hub', { image: '' }, /image/],
   ['hub', { repo: 'https://user:token@git.test/fleet.git' }, /repo/],
   ['hub', { repo: `https://${'a'.repeat(52)}@dev.azure.com/org/project/_git/fleet` }, /repo/],
+  ['agent', { repo: 'https://user:token@gateway.test' }, /repo/],
   ['hub', { replica: 3 }, /replica/],
   ['hub', { git: { auth: 'githubApp' } }, /git.githubApp.id/],
   ['hub', { gateway: { url: 'gateway.test' } }, /gateway.url/],
