@@ -1,4 +1,4 @@
-import { repositoryOf } from '../decide/render/sealable.js';
+import { repositoryOf } from '../api/protocol/cluster-access.js';
 import type { Remote } from '../git/remote.js';
 import type { Clock } from '../runtime/clock.js';
 import type { StateStamp } from '../state/state-branch.js';

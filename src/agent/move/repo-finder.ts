@@ -1,5 +1,6 @@
 import { setMaxListeners } from 'node:events';
 import { messageOf } from '../../api/diagnostics.js';
+import { repositoryOf } from '../../api/protocol/cluster-access.js';
 import type { Report } from '../../api/protocol/report.js';
 import { type WorkStamp, comparePositions } from '../../api/protocol/work.js';
 import { ensure } from '../../base/collections.js';
@@ -151,7 +152,7 @@ export class RepoFinder implements RepoTracking {
   async #tryMove(url: string, signal: AbortSignal): Promise<void> {
     let problem: string | undefined;
     try {
-      const repo = this.#open(url);
+      const repo = this.#isFlagOf(url) ? this.#flag : this.#open(url);
       if (repo === this.#chosen || (this.trial?.url === url && this.options.clock.elapsed() < repo.dueAt)) return;
       this.#postpone(repo, NAMED_RETRY_MS);
       await this.#compare(repo, false, signal);
@@ -167,6 +168,12 @@ export class RepoFinder implements RepoTracking {
     if (problem === undefined) this.options.logger.info({ repo: url }, 'Ready to move to the new state repository');
     else this.options.logger.warn({ repo: url, problem }, 'Cannot use the new state repository, so the agent stays');
     this.parts.onTrial();
+  }
+
+  /** On the way back from the gateway, the hub may use ssh where the agent's credential is for https, or the reverse. */
+  #isFlagOf(url: string): boolean {
+    const isAway = this.remote.gateway !== undefined && this.#current !== this.#flag;
+    return isAway && repositoryOf(url) === repositoryOf(this.#flag.remote.url);
   }
 
   /** The check names a commit as the ref's old value. A git host must have that commit, so an empty one is not checked. */

@@ -55,6 +55,16 @@ export function movesByItself(from: string | undefined, to: string | undefined):
   return from !== to && (from === GATEWAY_REPO || to === GATEWAY_REPO);
 }
 
+/** Normalizes a git URL, so that the https and ssh URLs of one repository give the same text. */
+export function repositoryOf(url: string): string {
+  const [, host = '', path = url] =
+    /^\w+:\/\/(?:[^/@]*@)?([^/:]*)(?::\d+)?(\/.*)$/.exec(url) ?? /^[^/@]+@([^/:]+):(.*)$/.exec(url) ?? [];
+  // Drop the parts that differ between ssh and https: a host prefix `ssh.` or `altssh.`, Azure DevOps's `v3` and `_git`
+  // segments, Bitbucket Server's `scm` segment, and a trailing `.git`.
+  const segments = path.replace(/^\/*((v3|scm)\/)?|\/_git(?=\/)|(\.git)?\/*$/g, '');
+  return `${host.replace(/^(alt)?ssh\./, '')}/${segments}`.toLowerCase();
+}
+
 const withoutSlash = (url: string): string => (url.endsWith('/') ? url.slice(0, -1) : url);
 
 /** What is wrong with a gateway's URL, if anything. The caller puts the field's name in front of the text. */

@@ -3,7 +3,7 @@ import { describeResource, groupKindOf, refOf } from '../../api/kubernetes/ident
 import { ANNOTATIONS } from '../../api/kubernetes/well-known.js';
 import { ClusterSet } from '../../api/ledger/cluster-set.js';
 import type { Member } from '../../api/ledger/ledger.js';
-import { isSeparateRepo, stateRepoOf } from '../../api/protocol/cluster-access.js';
+import { isSeparateRepo, repositoryOf, stateRepoOf } from '../../api/protocol/cluster-access.js';
 import { recipientsOf } from '../../api/protocol/secrets.js';
 import { hasBrokenToken, secretContentsOf, valuesIdsOf } from '../../api/protocol/work-contents.js';
 import type { FleetSettings, Source } from '../../api/source/source.js';
@@ -16,22 +16,9 @@ import { renderError } from '../model/render-errors.js';
 export const HOW_TO_ADD_AGE_KEY = `Run "gitmada join NAME" for a cluster that has no agent yet. Otherwise make a key with "age-keygen -o age.key", start the agent with --age-key-file age.key, and put the public key in the Cluster's annotation ${ANNOTATIONS.ageRecipients}`;
 
 /**
- * Normalizes a git URL, so that the https and ssh URLs of one repository give the same text. If two different
- * repositories give the same text, they count as shared, and the only harm is that a Secret is held for lack of a key
- * when it could have been sent unsealed.
- */
-export function repositoryOf(url: string): string {
-  const [, host = '', path = url] =
-    /^\w+:\/\/(?:[^/@]*@)?([^/:]*)(?::\d+)?(\/.*)$/.exec(url) ?? /^[^/@]+@([^/:]+):(.*)$/.exec(url) ?? [];
-  // Drop the parts that differ between ssh and https: a host prefix `ssh.` or `altssh.`, Azure DevOps's `v3` and `_git`
-  // segments, Bitbucket Server's `scm` segment, and a trailing `.git`.
-  const segments = path.replace(/^\/*((v3|scm)\/)?|\/_git(?=\/)|(\.git)?\/*$/g, '');
-  return `${host.replace(/^(alt)?ssh\./, '')}/${segments}`.toLowerCase();
-}
-
-/**
  * The clusters whose Works another cluster's agent can read, in a separate state repository. An agent has access to a
- * repository before it moves there, and after it has left.
+ * repository before it moves there, and after it has left. If two repositories are taken for one, the only harm is that a
+ * Secret is held for lack of a key.
  */
 export function clustersSharingRepository(
   clusters: readonly Pick<Member, 'name' | 'stateRepo' | 'move' | 'movedFrom'>[],
