@@ -1,5 +1,5 @@
 import type { ObjectStore } from '../git/object-store.js';
-import type { Oid } from '../git/objects/codec.js';
+import { type Commit, type Oid, encodeCommit } from '../git/objects/codec.js';
 import { formatMessage, parseTrailers } from '../git/objects/trailers.js';
 import type { RefUpdate } from '../git/remote.js';
 
@@ -46,12 +46,26 @@ export function writeStateCommit(
 }
 
 /**
+ * How the hub rewrites an agent's commit. The agent chose its trailers and files, so with the hub's signature it could
+ * pass for any commit of the hub, such as another cluster's work commit.
+ */
+export function writeUnsigned(store: ObjectStore, commit: Commit): Oid {
+  return store.write('commit', encodeCommit(commit));
+}
+
+/**
  * For a host that refuses force-pushes: rewrites an update's parentless commit as a child of the current tip. Returns
  * undefined if the update is not a force-push. The commit's Gitmada-Depth trailer still says 1, so the next force-push
  * is tried only after another HISTORY_LIMIT commits.
  */
-export function asFastForward(store: ObjectStore, { ref, from, to }: RefUpdate): RefUpdate | undefined {
+export function asFastForward(
+  store: ObjectStore,
+  { ref, from, to }: RefUpdate,
+  { isOwn = true } = {},
+): RefUpdate | undefined {
   if (from === undefined || to === undefined || from === to) return undefined;
   const commit = store.readCommit(to);
-  return commit.parents.length > 0 ? undefined : { ref, from, to: store.writeCommit({ ...commit, parents: [from] }) };
+  if (commit.parents.length > 0) return undefined;
+  const child = { ...commit, parents: [from] };
+  return { ref, from, to: isOwn ? store.writeCommit(child) : writeUnsigned(store, child) };
 }

@@ -15,8 +15,10 @@ export interface MoveState {
   readonly hasReport: boolean;
   /** The old repository has a newer report than the new one. */
   readonly hasNewerReport: boolean;
-  /** The new repository has a report from the switch or later, or gets it in the same push as the work branch. */
-  readonly isReportSafe: boolean;
+  /** The new repository has a report from the switch or later. */
+  readonly hasCopy: boolean;
+  /** The new repository is the gateway, which takes a report in the same push as the work branch. */
+  readonly isAtomic: boolean;
 }
 
 export interface MoveSteps {
@@ -27,17 +29,22 @@ export interface MoveSteps {
 }
 
 export function nextSteps(state: MoveState): MoveSteps {
-  const { movedFrom, old, isOpen, mayGainRefs, hasReport, hasNewerReport, isReportSafe } = state;
+  const { movedFrom, old, isOpen, mayGainRefs, hasReport, isAtomic } = state;
   if (movedFrom.isConfirmed) return { mayOpen: true, deletes: old && nextDeletions(old) };
   // After a switch that the agent did not ask for, the old branch may not name the new repository. An agent that finds
   // it missing looks elsewhere.
   if (isOpen) return { mayOpen: true, deletes: movedFrom.lastAccepted ? ['work'] : [] };
-  const copiesReport = /* mutant: move-copies-status */ hasNewerReport;
   if (!old) return { mayOpen: hasReport && !movedFrom.mustClose };
-  if (!movedFrom.mustClose) return { copiesReport, mayOpen: !copiesReport || isReportSafe };
+  const copiesReport = /* mutant: move-copies-status */ needsCopy(state);
+  if (!movedFrom.mustClose) return { copiesReport, mayOpen: !copiesReport || isAtomic };
   // The status branch is deleted by compare-and-swap from the commit that was copied, so no claim can follow that.
   const deletes = copiesReport && !old.work ? [] : nextDeletions(old);
   return { copiesReport, mayOpen: (old.work ?? old.status) === undefined && !mayGainRefs, deletes };
+}
+
+/** A git host gets one copy if that will do. A second is a force-push, or else loses the agent's signature. */
+function needsCopy({ movedFrom, old, hasNewerReport, hasCopy, isAtomic }: MoveState): boolean {
+  return hasNewerReport && (isAtomic || (movedFrom.mustClose ? old?.work === undefined : !hasCopy));
 }
 
 /** Beside a work branch, a missing status branch would tell an agent that none of its Jobs has started. */

@@ -208,7 +208,8 @@ export class Mover {
       hasReport: next.status !== undefined,
       mayGainRefs: old !== undefined && this.#mayGainRefs(member),
       hasNewerReport: !wasOpened && isNewerReport(this.reader.store, old?.status, next.status),
-      isReportSafe: isAtomic || this.#hasCopy(name, next),
+      hasCopy: this.#hasCopy(name, next),
+      isAtomic,
     });
     if (steps.copiesReport) plan.updates.push(...this.#copyOf(member, old, next));
     if (!steps.mayOpen || (isSwitching && !isAtomic)) plan.held.add(name);

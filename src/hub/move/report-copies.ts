@@ -3,6 +3,7 @@ import { isStorableReport } from '../../gateway/git/report-pack.js';
 import { GitError } from '../../git/errors.js';
 import type { ObjectStore } from '../../git/object-store.js';
 import type { Oid } from '../../git/objects/codec.js';
+import { writeUnsigned } from '../../state/commits.js';
 import { StateError } from '../../state/format.js';
 import { readCommitOrder } from '../../state/serial.js';
 import { readReport } from '../../state/status-branch.js';
@@ -37,9 +38,9 @@ function orderOf(store: ObjectStore, commit: Oid): ReportOrder | undefined {
 
 /**
  * A git host takes no commit without its parents. A report that came through the gateway has none. Any other is written
- * again, and has the hub's signature until the agent replaces it.
+ * again, and is unsigned until the agent replaces it.
  */
 export function withoutParents(store: ObjectStore, commit: Oid): Oid {
   const read = store.readCommit(commit);
-  return read.parents.length === 0 ? commit : store.writeCommit({ ...read, parents: [] });
+  return read.parents.length === 0 ? commit : writeUnsigned(store, { ...read, parents: [] });
 }

@@ -6,6 +6,7 @@ import type { RefUpdate, Remote } from '../../git/remote.js';
 import type { Clock } from '../../runtime/clock.js';
 import { asFastForward } from '../../state/commits.js';
 import { isStaleRefusal } from '../../state/push-refusals.js';
+import { STATUS_REFS } from '../../state/refs.js';
 
 /**
  * How many refs go in one push. Forges run a hook for each ref and time out on a thousand, so pushes start at `usual`.
@@ -167,7 +168,9 @@ export class Pusher {
    */
   async #retryAsFastForward(refused: readonly RefUpdate[], call: PushCall): Promise<boolean> {
     const { store, outcome } = call;
-    const again = refused.map((update) => asFastForward(store, update) ?? update);
+    const again = refused.map(
+      (update) => asFastForward(store, update, { isOwn: !update.ref.startsWith(STATUS_REFS) }) ?? update,
+    );
     const changed = again.filter((update, index) => update !== refused[index]);
     if (changed.length === 0) return false;
     await this.#pushOnce(changed, call);

@@ -11,3 +11,12 @@ it('makes no work branch without the report, while the old repository cannot be 
   expect([false, true].map((hasReport) => mayOpen(false, { old: undefined, hasReport }))).toEqual([false, true]);
   expect(mayOpen(true, { old: undefined, hasReport: true })).toBe(false);
 });
+
+// A second copy is a force-push, and on a host that refuses those it loses the agent's signature.
+it('copies the report of a busy agent to a git host only once', () => {
+  const copies = (mustClose, state) =>
+    nextSteps({ movedFrom: { sequence: 2, since: 0, mustClose }, hasNewerReport: true, ...state }).copiesReport;
+  const old = { work: 'w', status: 's' };
+  expect([false, true].map((hasCopy) => copies(false, { old, hasCopy }))).toEqual([true, false]);
+  expect([old, { status: 's' }].map((old) => copies(true, { old, hasCopy: true }))).toEqual([false, true]);
+});

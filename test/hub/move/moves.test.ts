@@ -2,7 +2,9 @@ import { describe, expect, it } from 'vitest';
 import { GATEWAY_REPO } from '../../../src/api/protocol/cluster-access.js';
 import { HubStopped } from '../../../src/hub/read/consistency.js';
 import { LEDGER_REF, STATE_REF, statusRef, workRef } from '../../../src/state/refs.js';
+import { signerOf } from '../../../src/state/trust.js';
 import { configMap } from '../../support/manifests.js';
+import { hubKey } from '../gateway/rig.js';
 import { GATEWAY, MoveRig, SOURCE, STATE } from './rig.js';
 
 const ALL_REFS = ['heartbeat', 'status', 'work'];
@@ -145,6 +147,16 @@ describe('an agent with the old --repo', () => {
     await rig.until(() => rig.refsIn(STATE).includes('status'), 20);
   });
 
+  it('goes back through that, though the hub names the repository by its ssh URL', async () => {
+    const [rig, ssh] = [await MoveRig.running({ stateRepo: STATE }), 'git@git.example.com:state'];
+    rig.commit({ stateRepo: STATE, gateway: GATEWAY });
+    await rig.settledOn(GATEWAY_REPO);
+    rig.repos.set(ssh, rig.repos.get(STATE));
+    rig.blocked.add(ssh);
+    rig.commit({ stateRepo: ssh });
+    await rig.settledOn(ssh);
+  });
+
   it('finds the gateway after a restart, though its token is revoked', async () => {
     const rig = await onGateway();
     rig.blocked.add(SOURCE);
@@ -264,6 +276,48 @@ describe('the old refs', () => {
     await rig.pass(60);
     expect(rig.repos.get(STATE).version).toBe(before);
     expect(rig.logs.filter(({ msg }) => msg === 'Changed the state repository')).toMatchObject([{ repo: GATEWAY }]);
+  });
+});
+
+// An agent chooses a report's trailers and files, so with the hub's signature it could pass for another cluster's Works.
+describe("a copy of a report never gets the hub's signature", () => {
+  function signersOfReports(rig) {
+    const [repo, signers] = [rig.repos.get(STATE), []];
+    repo.onRef(({ actor, ref, to }) => {
+      if (actor === 'hub' && ref === statusRef('a') && to) signers.push(signerOf(repo.store.read(to).data).key);
+    });
+    return signers;
+  }
+
+  async function expectSafeReturn(rig) {
+    const signers = signersOfReports(rig);
+    rig.commit({ stateRepo: STATE });
+    await rig.until(() => signers.length > 0);
+    expect(signers).not.toContain(hubKey.publicKey);
+    await rig.restartAgent(STATE, { isRebuilt: true });
+    await rig.settledOn(STATE);
+    await rig.until(async () => (await shareOf(rig, 'first'))?.state === 'Lost');
+    expect(rig.started.filter((name) => name === 'first')).toHaveLength(1);
+  }
+
+  it('when it has a parent', async () => {
+    const rig = await reporting({ stateRepo: STATE }, { ...NOW, 'gitmada.io/heartbeat': '10m' });
+    rig.stopAgent();
+    rig.spec = { stateRepo: STATE, gateway: GATEWAY };
+    rig.addJob('second');
+    await rig.until(() => rig.refsIn(STATE).length === 0 && rig.hub.gateway.tipsOf('a').work);
+    await expectSafeReturn(rig);
+  });
+
+  it('when the host refuses force-pushes and deletions', async () => {
+    const rig = await reporting({ stateRepo: STATE });
+    const repo = rig.repos.get(STATE);
+    const isFastForward = ({ from, to }) =>
+      to !== undefined && (!from || repo.store.readCommit(to).parents[0] === from);
+    repo.accepts = (updates) => updates.every(isFastForward);
+    rig.commit({ stateRepo: STATE, gateway: GATEWAY });
+    await rig.until(async () => (await rig.reason()) === 'MoveCleanup');
+    await expectSafeReturn(rig);
   });
 });
 
