@@ -163,7 +163,8 @@ test('a hub with a gateway may use one Lease, and can do TLS itself', async () =
   const exposed = of('Service').flatMap(({ spec }) => (spec.type === 'LoadBalancer' ? spec.ports : []));
   expect(exposed).toEqual([{ name: 'https', port: 443, targetPort: 'gateway' }]);
   const pod = podOf(objects);
-  expect(pod).toMatchObject({ serviceAccountName: 'kms', automountServiceAccountToken: true });
+  // Without the older field, the API server restores the name after the gateway is turned off.
+  expect(pod).toMatchObject({ serviceAccountName: 'kms', serviceAccount: 'kms', automountServiceAccountToken: true });
   expect(pod.volumes.at(-1)).toMatchObject({ name: 'tls', secret: { secretName: 'tls' } });
   const { HOME: _, ...env } = envOf(pod);
   expect(env).toMatchObject({ GITMADA_GATEWAY: '0.0.0.0:8443', GITMADA_LEASE: 'ops/release' });

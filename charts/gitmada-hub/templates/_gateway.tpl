@@ -29,7 +29,6 @@
 
 {{/*
 A report can have 16 MiB, and a poll is held for up to 50 seconds. A controller ignores the annotations of the others.
-Those that are not named here, such as Traefik and Kong, allow both by default.
 */}}
 {{- define "gitmada.ingressAnnotations" -}}
 nginx.ingress.kubernetes.io/proxy-body-size: 17m

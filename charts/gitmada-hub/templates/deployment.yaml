@@ -20,7 +20,11 @@ spec:
       {{- if $gateway.url }}
       # The token is for the Lease alone.
       automountServiceAccountToken: true
-      serviceAccountName: {{ .Values.serviceAccountName | default .Release.Name | quote }}
+      {{- $account := .Values.serviceAccountName | default .Release.Name | quote }}
+      serviceAccountName: {{ $account }}
+      # The API server copies the name to this older field, and back. Unless Helm removes both when the gateway is
+      # turned off or rolled back, new pods keep asking for a ServiceAccount that is gone.
+      serviceAccount: {{ $account }}
       {{- else }}
       # The hub talks to no cluster, not even this one.
       automountServiceAccountToken: false
