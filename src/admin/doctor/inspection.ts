@@ -1,3 +1,4 @@
+import { PossibleGatewayError } from '../../agent/gateway/errors.js';
 import { openAgentRemote } from '../../agent/gateway/open.js';
 import type { RepoRecord } from '../../agent/move/repo-record.js';
 import { formatDiagnostic, hasErrors } from '../../api/diagnostics.js';
@@ -67,7 +68,7 @@ export class Inspection {
   stateBranch?: StateBranch;
   moves: readonly MoveWait[] = [];
   work?: WorkSnapshot;
-  /** For an agent: its state repository, if that is a gateway. */
+  /** For an agent: its state repository, if that is a gateway, or does not answer and is given no git credential. */
   gateway?: Remote;
 
   private constructor(
@@ -117,13 +118,17 @@ export class Inspection {
   }
 
   async #attempt(remote: Remote, work: () => Promise<void> | void): Promise<void> {
+    let failed: GitError | undefined;
     try {
       await work();
     } catch (error) {
       if (!(error instanceof GitError)) throw error;
-      this.findings.push(remote.gateway ? signInFailure(error) : gitFailure('git.read', error));
+      failed = error;
     }
-    if (remote.gateway) this.gateway = remote;
+    // A gateway that cannot be reached has not said that it is one, and that is when its checks are needed most.
+    const isGateway = remote.gateway !== undefined || failed instanceof PossibleGatewayError;
+    if (isGateway) this.gateway = remote;
+    if (failed) this.findings.push(isGateway ? signInFailure(failed) : gitFailure('git.read', failed));
   }
 
   async #read(): Promise<void> {
@@ -255,7 +260,7 @@ export class Inspection {
   #readWork(stateRepo: Remote, cluster: string): Finding {
     const tip = this.tips.get(workRef(cluster));
     if (tip === undefined) {
-      const fix = `Check that the hub has run, that a Cluster is named ${cluster}, and that this is its state repository.`;
+      const fix = `Check that the hub has run, that a Cluster is named ${cluster}, and that this is its gateway or state repository.`;
       return failure('work', `${stateRepo.url} has no ${workRef(cluster)}.`, fix);
     }
     try {

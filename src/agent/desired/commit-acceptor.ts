@@ -9,10 +9,11 @@ import type { AgentOptions } from '../options.js';
 import type { Reconciler } from '../reconciler.js';
 import type { WorkFeed, WorkRefusal } from './work-feed.js';
 
-const MISSING_BRANCH_FIX = "Check that the hub has run, and that a Cluster has the name in the agent's --cluster";
+const missingBranchFix = (cluster: string): string =>
+  `Check that the hub has run, that a Cluster is named ${cluster}, and that --repo is its gateway or state repository`;
 
 export function describeMissingBranch({ remote, cluster }: AgentOptions): string {
-  return `${remote.url} has no ${workRef(cluster)}. Check that the hub has run and that a Cluster is named ${cluster}.`;
+  return `${remote.url} has no ${workRef(cluster)}. ${missingBranchFix(cluster)}.`;
 }
 
 export function describeRefusedCommit({ commit, message }: WorkRefusal): string {
@@ -20,7 +21,7 @@ export function describeRefusedCommit({ commit, message }: WorkRefusal): string 
 }
 
 export function logMissingBranch({ logger, remote, cluster }: AgentOptions): void {
-  logger.warn({ repo: remote.url, ref: workRef(cluster) }, `The work branch is missing. ${MISSING_BRANCH_FIX}`);
+  logger.warn({ repo: remote.url, ref: workRef(cluster) }, `The work branch is missing. ${missingBranchFix(cluster)}`);
 }
 
 /** Logs a new refusal, and records an Event for it. */

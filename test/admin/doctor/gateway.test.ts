@@ -6,6 +6,7 @@ import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import { diagnose } from '../../../src/admin/doctor/diagnose.js';
 import { checkAddress, checkTls } from '../../../src/admin/doctor/gateway/address.js';
 import { checkSignOfLife } from '../../../src/admin/doctor/gateway/hub.js';
+import { checkHolder } from '../../../src/admin/doctor/gateway/lease.js';
 import { checkLongPoll } from '../../../src/admin/doctor/gateway/site.js';
 import { Inspection } from '../../../src/admin/doctor/inspection.js';
 import { formatFindings } from '../../../src/cli/commands/doctor.js';
@@ -127,8 +128,27 @@ describe("from the hub's end", () => {
   });
 });
 
+it.each([
+  ['renewed', (ms) => ({ holder: 'hub-1', version: String(Math.floor(ms / 2000)) }), 'ok', /hub-1 holds/],
+  ['left by a dead hub', () => ({ holder: 'hub-1', version: '1' }), 'warning', /hub-1 .* has not renewed/],
+  ['released', (ms) => ({ holder: ms ? undefined : 'hub-1', version: String(ms) }), 'warning', /No hub holds/],
+  ['missing', () => undefined, 'warning', /No hub holds/],
+])('judges a Lease that is %s', async (_, at, status, message) => {
+  let ms = 0;
+  const clock = { elapsed: () => ms, sleep: async (more) => void (ms += more) };
+  const finding = await checkHolder({ read: async () => at(ms) }, 'ops/hub', clock);
+  expect(finding).toMatchObject({ status, message: expect.stringMatching(message) });
+});
+
 describe("from a site's end", () => {
   const flags = { cluster: 'a', signingKey: siteKey.file, hubKeys: hubKey.list };
+
+  it('checks the URL of a gateway that it cannot connect to, and asks for no access to git', async () => {
+    const { port } = await tlsFront(new URL((await served([])).url).port, issueCertificate(FOLDER, 'untrusted'));
+    const said = await doctor(`https://127.0.0.1:${port}`, flags);
+    expect(said).toMatch(/FAILURE +gateway.tls.*\n.*git.caConfigMap/);
+    expect(said).not.toMatch(/git\.read|source repository/);
+  });
 
   it('signs in, reads, pushes and polls, with no heartbeat and no change', async () => {
     const { hub, url } = await served([site('a')]);
