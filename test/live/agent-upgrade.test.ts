@@ -81,6 +81,8 @@ afterAll(async () => {
 /** Commits the guide's example with these values, and with seconds in place of its minutes and hours. */
 async function release(changes, files = {}) {
   const [chart, ...others] = parseAllDocuments(/```yaml\n(.*?)```/s.exec(GUIDE)[1]).map((each) => each.toJS());
+  // The example is for a gateway, and these sites use git.
+  delete chart.spec.values.git;
   Object.assign(chart.spec.values, values, { minReadySeconds: 1 }, changes);
   const rollout = others.at(-1).spec;
   rollout.progressDeadline = '3s';

@@ -44,7 +44,7 @@ export async function checkHolder(
   name: string,
   clock: Pick<Clock, 'elapsed' | 'sleep'>,
 ): Promise<Finding> {
-  const fix = "Check that a hub is running, its log, and its --lease.";
+  const fix = 'Check that a hub is running, its log, and its --lease.';
   const first = await lease.read();
   const end = clock.elapsed() + RENEWAL_WAIT_MS;
   for (let last = first; last?.holder; last = await lease.read()) {
