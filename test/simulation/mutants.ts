@@ -219,7 +219,7 @@ export const MUTANTS: Record<string, Mutant> = {
   'refused-reports-held-back': { breaks: 'durability', patches: { 'held-reports': 'true' } },
   'host-wins': { breaks: 'sequences', patches: { 'host-wins': 'false' } },
   'newer-state': { breaks: 'sequences', patches: { 'newer-state': 'true' } },
-  'lost-report-sent-again': { breaks: 'convergence', patches: { 'send-again': 'false' } },
+  'lost-report-sent-again': { breaks: 'failover', patches: { 'send-again': 'false' } },
   'confirmed-reports': { breaks: 'durability', patches: { 'lost-report': 'false' } },
   'true-confirmation': { breaks: 'durability', patches: { 'current-report': 'true' } },
   'removal-of-a-key': {
@@ -234,7 +234,7 @@ export const MUTANTS: Record<string, Mutant> = {
   'one-sign-of-life-a-minute': { breaks: 'pushes', patches: { 'sign-of-life': '0' } },
   'proof-of-the-gateway': { breaks: 'failover', patches: { 'gateway-proof': 'true' } },
   'probe-stopped': { breaks: 'failover', patches: { 'probe-stopped': 'false' } },
-  'other-active-hub': { breaks: 'failover', patches: { 'other-hub': 'false' } },
+  'other-active-hub': { breaks: 'failover', patches: { 'other-hub': 'false', 'other-hub-count': 'undefined' } },
   'time-of-a-delayed-push': { breaks: 'pushes', patches: { 'commit-after-wait': 'undefined' } },
   'closing-the-old-repository': { breaks: 'jobs', patches: { 'move-closes-old': 'undefined' } },
   'report-moves-along': { breaks: 'jobs', patches: { 'move-copies-status': 'false' } },

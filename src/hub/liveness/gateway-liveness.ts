@@ -93,7 +93,7 @@ export class GatewayLiveness {
   /** Another hub that serves a gateway has written the state branch. */
   noteOtherWriter(): void {
     this.#reach.noteOtherWriter();
-    for (const timer of this.#timers.values()) timer.restart();
+    for (const timer of this.#timers.values()) /* mutant: other-hub-count */ timer.restart();
     this.#confirmations.forgetAll();
   }
 

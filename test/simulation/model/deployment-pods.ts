@@ -32,7 +32,7 @@ export class DeploymentPods {
     if (type.kind !== 'Pod' && type.kind !== 'ReplicaSet') return [];
     const owner: any = [...deployments].find(
       ({ metadata, spec }: any) =>
-        metadata.namespace === namespace && labelSelector === `app=${spec.selector.matchLabels?.app}`,
+        metadata.namespace === namespace && labelSelector?.split(',').includes(`app=${spec.selector.matchLabels?.app}`),
     );
     if (!owner?.spec.replicas) return [];
     const child = ({ metadata }, kind: string, suffix: string) => ({
