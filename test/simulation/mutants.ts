@@ -235,6 +235,7 @@ export const MUTANTS: Record<string, Mutant> = {
   'proof-of-the-gateway': { breaks: 'failover', patches: { 'gateway-proof': 'true' } },
   'probe-stopped': { breaks: 'failover', patches: { 'probe-stopped': 'false' } },
   'other-active-hub': { breaks: 'failover', patches: { 'other-hub': 'false', 'other-hub-count': 'undefined' } },
+  'failover-while-the-fleet-leaves': { breaks: 'failover', patches: { 'url-of-the-ledger': 'undefined' } },
   'time-of-a-delayed-push': { breaks: 'pushes', patches: { 'commit-after-wait': 'undefined' } },
   'closing-the-old-repository': { breaks: 'jobs', patches: { 'move-closes-old': 'undefined' } },
   'report-moves-along': { breaks: 'jobs', patches: { 'move-copies-status': 'false' } },

@@ -38,6 +38,8 @@ const SHORTEST_TICK_MS = 100;
 export class GatewayLiveness {
   #timers = new Map<string, GatewayTimer>();
   #knowsMembers = false;
+  /** The public URL in the ledger. Once the Fleet names none, the clusters that have yet to move away still use it. */
+  #lastUrl?: string;
   #reach: GatewayReach;
   #confirmations: ReportConfirmations;
   #advancedAt = 0;
@@ -108,10 +110,12 @@ export class GatewayLiveness {
   /** Call with each ledger that the hub writes. */
   follow({ ledger, refs, reports }: Reading): void {
     this.#advance();
+    this.#lastUrl = undefined;
     const timers = new Map<string, GatewayTimer>();
     const position = { epoch: ledger?.epoch ?? 0, sequence: ledger?.sequence ?? 0 };
     for (const [name, member] of ledger?.members ?? []) {
       if (member.stateRepo !== GATEWAY_REPO) continue;
+      this.#lastUrl ??= member.gatewayUrl;
       const isExpected = expectsHeartbeats(member, refs.get(statusRef(name)));
       const reading = { member, ledger: position, accepted: reports.get(name)?.accepted, isExpected };
       const timer = this.#timers.get(name);
@@ -165,7 +169,7 @@ export class GatewayLiveness {
     const now = this.options.clock.elapsed();
     const gapMs = now - this.#advancedAt;
     this.#advancedAt = now;
-    this.#reach.follow(this.options.publicUrl());
+    this.#reach.follow(this.options.publicUrl() ?? /* mutant: url-of-the-ledger */ this.#lastUrl);
     if (!this.options.isServing()) return false;
     const { provenAt, isBroken, isProbeFailing, unansweredMs } = this.#reach;
     const reach = { provenAt, isBroken, isProbeFailing, unansweredMs };
