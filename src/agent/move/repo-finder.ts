@@ -18,7 +18,7 @@ import { KnownRepo } from './known-repo.js';
 import { MissingBranch } from './missing-branch.js';
 import type { RepoRecord, RepoTracking, StoredAcceptance } from './repo-record.js';
 
-/** The longest pause between two looks at an address that the hub has named. */
+/** The longest pause between two looks at a gateway, or at an address that the hub has named. */
 const NAMED_RETRY_MS = 30_000;
 /** And at any other. Its token may have been revoked, and hosts lock an account after many failed logins. */
 const OTHER_RETRY_MS = 600_000;
@@ -186,9 +186,12 @@ export class RepoFinder implements RepoTracking {
 
   async #tryOther(repo: KnownRepo, how: { isLost: boolean; retryMs: number }, signal: AbortSignal): Promise<void> {
     if (this.isChanging || repo === this.#current || this.options.clock.elapsed() < repo.dueAt) return;
-    this.#postpone(repo, how.retryMs);
+    this.#postpone(repo, repo.remote.gateway ? NAMED_RETRY_MS : how.retryMs);
     try {
       await this.#compare(repo, how.isLost, signal);
+      // Ask for the move here, since the agent may have no token for the repository that its cluster has recorded.
+      if (repo === this.#flag && repo.remote.gateway && repo.state === 'NoWork')
+        await this.#missingBranch.ask(repo.remote, signal);
     } catch (err) {
       if (!(err instanceof GitError)) throw err;
       const [{ logger }, fields] = [this.options, { err, repo: repo.remote.url }];

@@ -208,6 +208,16 @@ describe('an agent that is given the gateway before its cluster has moved', () =
     return rig;
   }
 
+  it('moves, though its cluster has recorded the old repository, for which it has no token', async () => {
+    const rig = await onGateway();
+    rig.commit({});
+    await rig.settledOn(undefined);
+    rig.blocked.add(SOURCE);
+    rig.commit({ gateway: GATEWAY });
+    await watched(rig).restartAgent(GATEWAY);
+    await rig.settledOn(GATEWAY_REPO, 90);
+  });
+
   it('gets its Jobs only once nothing can claim them in the old repository', async () => {
     const rig = await offlineWithUnclaimedJob();
     const old = rig.repos.get(STATE);
