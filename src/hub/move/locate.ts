@@ -8,7 +8,7 @@ import type { Source } from '../../api/source/source.js';
 import type { PublicKey } from '../../crypto/ssh-keys.js';
 import type { FleetReader } from '../../fleet/fleet-reader.js';
 import { REPOSITORIES_AT_ONCE } from '../../fleet/routed-remote.js';
-import { readWorkTip } from '../read/consistency.js';
+import { readProvenStamp, readWorkTip } from '../read/consistency.js';
 import type { HubSnapshot } from '../read/consistent-reader.js';
 import type { OtherRepos, Repo } from './other-repos.js';
 
@@ -32,22 +32,33 @@ export async function locateClusters(
   signal?: AbortSignal,
 ): Promise<Map<string, Location>> {
   const { ledger } = snapshot.state;
-  if (ledger && !snapshot.contradiction && !isGatewayAhead(ledger, parts)) return new Map();
+  const ahead = ledger && aheadAtGateway(ledger, parts);
+  if (ahead?.size === 0 && !snapshot.contradiction) return new Map();
   const candidates = candidateRepos(source, ledger, parts.reader.stateBranch.clusters.keys());
   await parts.others.list([...candidates.values()].flat(), 0, signal);
   const locate = async ([cluster, repos]: [string, Repo[]]): Promise<[string, Location][]> => {
-    const location = await newestAmong(cluster, repos, parts, signal);
+    const location = await newestAmong(cluster, repos, { ...parts, atGateway: ahead?.get(cluster) }, signal);
     return location ? [[cluster, location]] : [];
   };
   return new Map((await pMap(candidates, locate, REPOSITORIES_AT_ONCE)).flat());
 }
 
-/** A ledger from before a cluster's move does not look for it at the gateway, and so would miss that it is outdated. */
-function isGatewayAhead(ledger: Ledger, { reader, keys }: LocateParts): boolean {
-  return [...reader.stateBranch.clusters].some(([cluster, { work }]) => {
-    const stamp = work && !reader.remote.isOnGateway(cluster) && readWorkTip(reader.store, work, keys).stamp;
-    return stamp && stamp.fleetId === ledger.fleetId && comparePositions(stamp, ledger) > 0;
-  });
+/**
+ * By cluster: a decision at the gateway that is newer than a ledger which places the cluster elsewhere. After a restore
+ * from a backup, the work branch there is old too, and only the agent's refusal of it tells.
+ */
+function aheadAtGateway(ledger: Ledger, { reader, keys }: LocateParts): Map<string, WorkStamp> {
+  const ahead = new Map<string, WorkStamp>();
+  for (const [cluster, { work, status }] of reader.stateBranch.clusters) {
+    if (!work || (reader.remote.isOnGateway(cluster) && ledger.members.get(cluster)?.stateRepo === GATEWAY_REPO))
+      continue;
+    const proven = status && keys ? readProvenStamp(reader.store, status, keys) : undefined;
+    const stamp = [readWorkTip(reader.store, work, keys).stamp, proven].find(
+      (each) => each?.fleetId === ledger.fleetId && comparePositions(each, ledger) > 0,
+    );
+    if (stamp) ahead.set(cluster, stamp);
+  }
+  return ahead;
 }
 
 function candidateRepos(source: Source, stale: Ledger | undefined, stored: Iterable<string>): Map<string, Repo[]> {
@@ -67,7 +78,7 @@ function candidateRepos(source: Source, stale: Ledger | undefined, stored: Itera
 async function newestAmong(
   cluster: string,
   repos: readonly Repo[],
-  { reader, others, keys }: LocateParts,
+  { reader, others, keys, atGateway }: LocateParts & { readonly atGateway: WorkStamp | undefined },
   signal?: AbortSignal,
 ): Promise<Location | undefined> {
   const found: { repo: Repo; stamp: WorkStamp }[] = [];
@@ -75,7 +86,7 @@ async function newestAmong(
     const { work } = others.refsOf(repo, cluster) ?? {};
     if (work !== undefined) await others.fetch(repo, work, signal);
     const stamp = work && readWorkTip(reader.store, work, keys).stamp;
-    if (stamp) found.push({ repo, stamp });
+    if (stamp) found.push({ repo, stamp: repo === GATEWAY_REPO ? (atGateway ?? stamp) : stamp });
   }
   const [newest, older] = found.sort((a, b) => comparePositions(b.stamp, a.stamp));
   if (newest) return { stateRepo: newest.repo, left: older };

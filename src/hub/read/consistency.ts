@@ -7,6 +7,7 @@ import { ObjectStore } from '../../git/object-store.js';
 import type { Oid } from '../../git/objects/codec.js';
 import { StateError } from '../../state/format.js';
 import { LEDGER_REF, WORK_REFS, refsByCluster } from '../../state/refs.js';
+import { readReport } from '../../state/status-branch.js';
 import { distrust } from '../../state/trust.js';
 import { readWorkStamp } from '../../state/work-branch.js';
 
@@ -61,6 +62,23 @@ function stampOfProof(proof: string | undefined, keys: readonly PublicKey[]): Wo
   const store = new ObjectStore();
   const commit = proof === undefined ? undefined : store.write('commit', proof);
   return commit === undefined || distrust(store.read(commit).data, keys) ? undefined : readStamp(store, commit);
+}
+
+/** Keyed like `stampedTips`. */
+const proofs = new WeakMap<Buffer, { proof?: string }>();
+
+/** The decision that a status commit proves its agent to have accepted, if it refuses an older one. */
+export function readProvenStamp(store: ObjectStore, commit: Oid, keys: readonly PublicKey[]): WorkStamp | undefined {
+  const read = (): { proof?: string } => {
+    try {
+      return { proof: readReport(store, commit).refusal?.proof };
+    } catch (error) {
+      if (error instanceof StateError || error instanceof GitError) return {};
+      throw error;
+    }
+  };
+  const { proof } = store.hasWholeCommit(commit) ? ensure(proofs, store.read(commit).data, read) : {};
+  return proof === undefined ? undefined : stampOfProof(proof, keys);
 }
 
 /**

@@ -348,6 +348,28 @@ describe('a recovery', () => {
     expect([(await shareOf(rig, 'first')).state, rig.started]).toEqual(['Claimed', ['first']]);
   });
 
+  it('is asked for if git is restored to the middle of a move back, and the agent is at the gateway again', async () => {
+    const rig = await onGateway();
+    const repo = rig.repos.get(SOURCE);
+    rig.commit({});
+    await switched(rig);
+    rig.blocked.add(SOURCE);
+    await rig.until(() => rig.refsIn(SOURCE).includes('work'));
+    const backup = repo.snapshot();
+    rig.commit({ gateway: GATEWAY });
+    await rig.settledOn(GATEWAY_REPO);
+    rig.stopHub();
+    await rig.pass(1);
+    repo.restore(backup);
+    rig.blocked.clear();
+    rig.startHub();
+    await rig.until(() => rig.logs.some(({ error }) => error instanceof HubStopped), 90);
+    rig.startHub({ recover: true });
+    await rig.until(async () => (await rig.read()).reports.get('a')?.accepted.epoch === 2);
+    await rig.settledOn(undefined);
+    expect(rig.started).toEqual(['first']);
+  });
+
   it('is asked for if the ledger is from before the move', async () => {
     const rig = await reporting();
     const old = rig.repos.get(SOURCE).refs.get(LEDGER_REF);
