@@ -1,11 +1,12 @@
 import { chmodSync } from 'node:fs';
-import { afterAll, beforeAll, expect, test } from 'vitest';
+import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { generateSigningKey } from '../../src/crypto/ssh-keys.js';
 import { FleetReader } from '../../src/fleet/fleet-reader.js';
 import { openRemote } from '../../src/git/open.js';
-import { LEDGER_REF, heartbeatRef, statusRef, workRef } from '../../src/state/refs.js';
+import { reservePorts } from '../../src/sandbox/ports.js';
+import { LEDGER_REF, STATE_REF, heartbeatRef, statusRef, workRef } from '../../src/state/refs.js';
 import { git } from '../git/fixtures.js';
-import { useKeys } from '../secrets/keys.js';
+import { expectNoTrace, useKeys } from '../secrets/keys.js';
 import { base64, secret } from '../support/secrets.js';
 import { LiveFleet } from '../support/live-fleet.js';
 import { cluster, policy } from '../support/manifests.js';
@@ -118,4 +119,26 @@ test('a work commit under the retired key is refused, reported and then repaired
   await signedBy(hub2, WORK);
   await fleet.until('the refusal is over', async () => !(await report()).refusal);
   expect(await hub.log()).toContain('no trusted hub');
+});
+
+test('the running agent moves to the gateway, where its Secret stays sealed', async () => {
+  const ports = await reservePorts();
+  onTestFinished(() => ports.release());
+  const address = `127.0.0.1:${ports.apiServer}`;
+  await hub.stop();
+  hub = fleet.sandbox.startHub([...hubArgs, '--gateway', address]);
+  const files = edge('edge-2', agent2);
+  delete files['clusters/edge.yaml'].metadata.annotations['gitmada.io/state-repo'];
+  const spec = { gateway: `http://${address}` };
+  await fleet.commit({
+    ...files,
+    'fleet.yaml': { apiVersion: 'gitmada.io/v1alpha1', kind: 'Fleet', metadata: { name: 'fleet' }, spec },
+  });
+  await fleet.until('the old refs are gone', async () => !(await git(state.path, 'for-each-ref')).includes('/edge'));
+
+  await arrives('through-the-gateway', db('through-the-gateway', 'hub-2'));
+  const history = await git(fleet.sandbox.repo.path, 'log', '--patch', STATE_REF);
+  expect(history).toContain('clusters/edge/work/');
+  expectNoTrace(['through-the-gateway'], { history });
+  expect(agent.running).toBe(true);
 });
