@@ -46,7 +46,7 @@ const MAY_IMPORT = {
   notify: [...views, 'secrets'],
   gateway: [...reading, 'fleet', 'kube'],
   hub: [...views, 'forge', 'secrets', 'gateway'],
-  agent: [...model, 'runtime', 'crypto', 'net', 'git', 'kube', 'state', 'gateway/service.ts', 'gateway/protocol'],
+  agent: [...model, 'runtime', 'crypto', 'net', 'git', 'kube', 'state', 'gateway/protocol'],
   admin: [...daemons, 'notify'],
   ui: [...views, 'review', 'notify/failures.ts'],
   sandbox: [...daemons, 'admin'],

@@ -4,7 +4,7 @@ import type { Hub } from '../hub/hub.js';
 import type { HubMonitor } from '../hub/metrics.js';
 import { systemClock as clock } from '../runtime/clock.js';
 import type { HealthState } from '../runtime/health.js';
-import type { HttpServer, Route } from '../runtime/http-server.js';
+import type { Closable, HttpServer, Route } from '../runtime/http-server.js';
 import type { Logger } from '../runtime/logger.js';
 import type { Announcements } from './announcements.js';
 import type { GatewayPort } from './gateway.js';
@@ -21,8 +21,6 @@ export interface DutyParts {
   readonly webhook?: Route;
   readonly logger: Logger;
 }
-
-type Closable = Pick<HttpServer, 'close'>;
 
 /** All that a running hub does besides its steps: its ports, its announcements, and with `--lease` the election. */
 export class HubDuties {

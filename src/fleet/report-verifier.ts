@@ -1,10 +1,9 @@
 import type { Ledger } from '../api/ledger/ledger.js';
 import type { ClusterAccess } from '../api/protocol/cluster-access.js';
 import type { Report } from '../api/protocol/report.js';
-import { GitError } from '../git/errors.js';
 import type { ObjectStore } from '../git/object-store.js';
 import type { Oid } from '../git/objects/codec.js';
-import { StateError } from '../state/format.js';
+import { isUnreadable } from '../state/format.js';
 import { readHeartbeat } from '../state/heartbeat.js';
 import { translateReport } from '../state/seals.js';
 import { type CommitOrder, readCommitOrder } from '../state/serial.js';
@@ -64,7 +63,7 @@ export class ReportVerifier {
     try {
       return readReport(this.store, tip, this.#cache);
     } catch (error) {
-      if (error instanceof StateError || error instanceof GitError) return error;
+      if (isUnreadable(error)) return error;
       throw error;
     }
   }

@@ -137,6 +137,6 @@ export class RoutedRemote implements Omit<Remote, 'push'> {
   }
 }
 
-function notAnsweredError({ url }: Remote): GitError {
+export function notAnsweredError({ url }: Remote): GitError {
   return new GitError('Unreachable', `${url} has not answered yet.`);
 }

@@ -1,13 +1,8 @@
 import type { PublicKey } from '../crypto/ssh-keys.js';
+import type { ClusterTips } from '../git/gateway-link.js';
 import type { ObjectStore } from '../git/object-store.js';
 import type { GitObject, Oid } from '../git/objects/codec.js';
 import type { PushResult } from '../git/remote.js';
-
-/** The tips of one cluster's work and status branches, as its agent may see them. */
-export interface ClusterTips {
-  readonly work?: Oid;
-  readonly status?: Oid;
-}
 
 export interface Heartbeat {
   /** Whether the agent believes its latest report to be at `tipsOf(cluster).status`. */

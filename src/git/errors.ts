@@ -45,8 +45,14 @@ export class TruncatedResponse extends GitError {
   }
 }
 
-export function fromNetworkError({ reason, message, received, cause }: NetworkError): GitError {
-  const options = cause === undefined ? undefined : { cause };
+/** The options for an error that replaces this one, and keeps its cause. */
+export function causeOf({ cause }: Error): ErrorOptions | undefined {
+  return cause === undefined ? undefined : { cause };
+}
+
+export function fromNetworkError(error: NetworkError): GitError {
+  const { reason, message, received } = error;
+  const options = causeOf(error);
   return received
     ? new TruncatedResponse(message, received, { ...options, reason })
     : new GitError(reason, message, options);

@@ -2,14 +2,14 @@
 import type { Oid } from './objects/codec.js';
 
 /** The tips of one cluster's work and status branches. */
-export interface PolledTips {
+export interface ClusterTips {
   readonly work?: Oid;
   readonly status?: Oid;
 }
 
 export interface GatewayPoll {
   /** The tips in the last answer. The gateway answers at once if its own are different. */
-  readonly known: PolledTips;
+  readonly known: ClusterTips;
   /** Otherwise it answers when they change, or after this long. A whole number of seconds, which may be zero. */
   readonly holdMs: number;
   /**
@@ -24,5 +24,5 @@ export interface GatewayLink {
    * One long poll, with no retry and no deadline of its own. Several may be in flight. Throws a GitError, or the signal's
    * reason.
    */
-  poll(request: GatewayPoll, signal: AbortSignal): Promise<PolledTips>;
+  poll(request: GatewayPoll, signal: AbortSignal): Promise<ClusterTips>;
 }

@@ -51,6 +51,11 @@ export const NO_ATOMIC_PUSHES = 'the host has no atomic pushes';
 
 export type PushResult = { readonly ok: true } | { readonly ok: false; readonly reason: string };
 
+/** The refusal of an update that expected another value than `tip`. */
+export function stale(tip: Oid | undefined): PushResult {
+  return { ok: false, reason: `stale: the ref is ${tip ? `at ${tip}` : 'gone'}` };
+}
+
 /** The protocol features of a git host. */
 export interface HostFeatures {
   readonly protocolVersion: 0 | 2;

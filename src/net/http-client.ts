@@ -26,6 +26,10 @@ export interface HttpResponse {
   readonly body: Buffer;
 }
 
+export function contentTypeOf({ headers }: HttpResponse): string | undefined {
+  return headers['content-type']?.split(';')[0]?.trim().toLowerCase();
+}
+
 /**
  * Sends one request through the network's proxies and CAs, and reads the whole response. Any status is a result.
  * Redirects are not followed, because each caller has its own rule for where a credential may go.

@@ -42,7 +42,3 @@ function covers(entry: string, { host, port }: Endpoint): boolean {
 export function withoutBrackets(host: string): string {
   return host.replace(/^\[(.*)\]$/, '$1');
 }
-
-export function isLoopback(hostname: string): boolean {
-  return LOOPBACK.split(',').some((entry) => covers(entry, { host: withoutBrackets(hostname), port: 0 }));
-}

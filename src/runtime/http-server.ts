@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import { type IncomingHttpHeaders, type IncomingMessage, createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
+import { hostInUrl } from '../base/urls.js';
 import type { Logger } from './logger.js';
 
 export interface HttpReply {
@@ -28,6 +29,8 @@ export interface HttpServer {
   readonly url: string;
   close(): Promise<void>;
 }
+
+export type Closable = Pick<HttpServer, 'close'>;
 
 /**
  * Together with each route's body limit, these bound how much memory unauthenticated clients can hold, and for how
@@ -63,7 +66,7 @@ export async function startHttpServer(
   });
   server.on('error', (error) => logger.error({ err: error }, 'The HTTP server could not accept a connection'));
   return {
-    url: `http://${host.includes(':') ? `[${host}]` : host}:${(server.address() as AddressInfo).port}`,
+    url: `http://${hostInUrl(host)}:${(server.address() as AddressInfo).port}`,
     close: () =>
       new Promise((resolve) => {
         server.close(() => resolve());

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { messageOf } from '../api/diagnostics.js';
 import { canonicalJson, numberAt } from '../base/json.js';
+import { GitError } from '../git/errors.js';
 import { LIMITS, formatMib } from '../git/limits.js';
 import type { ObjectStore } from '../git/object-store.js';
 import type { Oid } from '../git/objects/codec.js';
@@ -23,6 +24,11 @@ export class StateError extends Error {
   ) {
     super(message, options);
   }
+}
+
+/** Whether a reader of a fetched commit failed on its content, and not from a bug. */
+export function isUnreadable(error: unknown): error is StateError | GitError {
+  return error instanceof StateError || error instanceof GitError;
 }
 
 export function writeJson(store: ObjectStore, value: unknown): Oid {

@@ -1,11 +1,10 @@
 import { sum } from '../base/collections.js';
 import { SECTION_NAMES, sectionOf } from '../decide/sections.js';
-import { GitError } from '../git/errors.js';
 import { formatMib } from '../git/limits.js';
 import type { ObjectStore } from '../git/object-store.js';
 import { type Oid, TREE_MODE, type TreeEntry } from '../git/objects/codec.js';
 import { treeBytes } from '../git/objects/tree-size.js';
-import { StateError } from './format.js';
+import { isUnreadable } from './format.js';
 import { readLedgerTree } from './ledger-branch.js';
 
 const MIB = 2 ** 20;
@@ -36,7 +35,7 @@ export function findUnreadable(
     readLedgerTree(store, changedRecords(store, tree, previous));
     return undefined;
   } catch (error) {
-    if (error instanceof StateError || error instanceof GitError) return error.message;
+    if (isUnreadable(error)) return error.message;
     throw error;
   }
 }

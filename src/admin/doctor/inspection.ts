@@ -16,7 +16,7 @@ import { GitError } from '../../git/errors.js';
 import { ObjectStore } from '../../git/object-store.js';
 import type { Oid } from '../../git/objects/codec.js';
 import type { Remote } from '../../git/remote.js';
-import { StateError } from '../../state/format.js';
+import { isUnreadable } from '../../state/format.js';
 import { HEARTBEAT_REFS, LEDGER_REF, heartbeatRef, statusRef, workRef } from '../../state/refs.js';
 import type { CommitKeys } from '../../state/trust.js';
 import { type WorkSnapshot, readWorkCommit } from '../../state/work-branch.js';
@@ -267,7 +267,7 @@ export class Inspection {
       this.work = readWorkCommit(this.store, tip);
       return ok('work', `The work branch can be read. Works on it: ${this.work.works.size}.`);
     } catch (error) {
-      if (!(error instanceof StateError || error instanceof GitError)) throw error;
+      if (!isUnreadable(error)) throw error;
       const fix = error.reason === 'NewerFormat' ? 'Upgrade the agent.' : 'Run the hub, which repairs the branch.';
       return failure('work', `The work branch cannot be read: ${error.message}`, fix);
     }

@@ -1,7 +1,7 @@
 // The notes that `gitmada init` prints after it has written the files.
 import { shellWord } from '../../base/shell.js';
+import { isLoopback } from '../../base/urls.js';
 import type { ForgeKind } from '../../forge/address.js';
-import { isLoopback } from '../../net/proxy-settings.js';
 import type { HubSetup } from '../joining/hub-setup.js';
 
 export function forgeNotes(

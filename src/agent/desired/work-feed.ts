@@ -2,12 +2,11 @@ import type { RefusalReason } from '../../api/protocol/reasons.js';
 import type { Report } from '../../api/protocol/report.js';
 import type { WorkStamp } from '../../api/protocol/work.js';
 import { sameJson } from '../../base/json.js';
-import { GitError } from '../../git/errors.js';
 import { ObjectStore } from '../../git/object-store.js';
 import type { Oid } from '../../git/objects/codec.js';
 import type { Remote } from '../../git/remote.js';
 import { makeRoomFor } from '../../runtime/collect-garbage.js';
-import { StateError } from '../../state/format.js';
+import { StateError, isUnreadable } from '../../state/format.js';
 import { distrust, signerOf } from '../../state/trust.js';
 import { type WorkSnapshot, readWorkCommit, readWorkStamp } from '../../state/work-branch.js';
 import { reasonToRefuse } from '../acceptance.js';
@@ -121,7 +120,7 @@ export class WorkFeed {
       const refusal = reasonToRefuse(snapshot.stamp, accepted, this.options);
       return refusal ? { commit, ...refusal } : (this.#fetched = snapshot);
     } catch (error) {
-      if (!(error instanceof StateError || error instanceof GitError)) throw error;
+      if (!isUnreadable(error)) throw error;
       return { commit, reason: error.reason === 'NewerFormat' ? 'NewerFormat' : 'Malformed', message: error.message };
     }
   }

@@ -1,13 +1,9 @@
-import { GitError } from '../../git/errors.js';
+import { GitError, causeOf } from '../../git/errors.js';
 
 /** A failure of a repository that has never answered this agent, which has a signing key for it and no git credential. */
 export class PossibleGatewayError extends GitError {
-  constructor({ reason, message, cause }: GitError) {
-    super(
-      reason,
-      `${message} If this is a gateway, check that the hub is running.`,
-      cause === undefined ? {} : { cause },
-    );
+  constructor(error: GitError) {
+    super(error.reason, `${error.message} If this is a gateway, check that the hub is running.`, causeOf(error));
   }
 }
 

@@ -1,8 +1,7 @@
-import type { ClusterTips } from '../../gateway/service.js';
 import { GitError } from '../../git/errors.js';
 import { TimeoutError, withTimeout } from '../../runtime/timeout.js';
 import type { AgentOptions } from '../options.js';
-import type { GatewayLink, GatewayPoll } from '../../git/gateway-link.js';
+import type { ClusterTips, GatewayLink, GatewayPoll } from '../../git/gateway-link.js';
 
 /** One poll, which fails if its answer is not there `giveUpMs` after the end of its hold. */
 export function timedPoll(

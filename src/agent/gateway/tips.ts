@@ -1,4 +1,4 @@
-import type { ClusterTips } from '../../gateway/service.js';
+import type { ClusterTips } from '../../git/gateway-link.js';
 import type { Oid } from '../../git/objects/codec.js';
 import { statusRef, workRef } from '../../state/refs.js';
 

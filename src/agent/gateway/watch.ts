@@ -1,7 +1,6 @@
 import { messageOf } from '../../api/diagnostics.js';
 import { GATEWAY_HEARTBEAT_SECONDS } from '../../api/protocol/heartbeat-period.js';
-import type { ClusterTips } from '../../gateway/service.js';
-import type { GatewayLink, GatewayPoll } from '../../git/gateway-link.js';
+import type { ClusterTips, GatewayLink, GatewayPoll } from '../../git/gateway-link.js';
 import { Trigger } from '../../runtime/trigger.js';
 import type { AgentOptions } from '../options.js';
 import { HoldLimit } from './hold-limit.js';

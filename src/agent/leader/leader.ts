@@ -1,6 +1,5 @@
 import type { WorkStamp } from '../../api/protocol/work.js';
-import type { ClusterTips } from '../../gateway/service.js';
-import type { GatewayPoll } from '../../git/gateway-link.js';
+import type { ClusterTips, GatewayPoll } from '../../git/gateway-link.js';
 import type { KubeApi } from '../../kube/api.js';
 import { type PollOptions, poll } from '../../runtime/poll.js';
 import { Trigger } from '../../runtime/trigger.js';

@@ -5,6 +5,7 @@ import type { Report } from '../../api/protocol/report.js';
 import { type WorkStamp, comparePositions } from '../../api/protocol/work.js';
 import { ensure } from '../../base/collections.js';
 import { sameJson } from '../../base/json.js';
+import { withoutTrailingSlash } from '../../base/urls.js';
 import { GitError } from '../../git/errors.js';
 import { backoff } from '../../runtime/backoff.js';
 import { poll } from '../../runtime/poll.js';
@@ -27,7 +28,6 @@ const PATIENCE_MS = 15_000;
 
 type Decision = RepoRecord['at'];
 
-const withoutSlash = (url: string): string => url.replace(/\/$/, '');
 const decisionOf = ({ fleetId, epoch, sequence }: Decision): Decision => ({ fleetId, epoch, sequence });
 
 /**
@@ -54,7 +54,7 @@ export class RepoFinder implements RepoTracking {
     private readonly parts: { readonly feed: () => WorkFeed; readonly onTrial: () => void },
   ) {
     this.#flag = this.#current = this.#chosen = new KnownRepo(options.remote, options.cluster);
-    this.#known.set(withoutSlash(options.remote.url), this.#flag);
+    this.#known.set(withoutTrailingSlash(options.remote.url), this.#flag);
     this.#missingBranch = new MissingBranch(options);
   }
 
@@ -104,7 +104,8 @@ export class RepoFinder implements RepoTracking {
       url,
       at: this.#chosenAt?.fleetId === stamp.fleetId ? this.#chosenAt : (this.#chosenAt = decisionOf(stamp)),
       flag: url === flag ? flag : (this.#record?.flag ?? flag),
-      gateway: gateway === undefined || withoutSlash(gateway) === withoutSlash(url) ? undefined : gateway,
+      gateway:
+        gateway === undefined || withoutTrailingSlash(gateway) === withoutTrailingSlash(url) ? undefined : gateway,
     };
   }
 
@@ -242,6 +243,6 @@ export class RepoFinder implements RepoTracking {
   /** A credential goes only to the addresses that it was configured for. Throws a GitError for an invalid address. */
   #open(url: string): KnownRepo {
     const { remote, cluster } = this.options;
-    return ensure(this.#known, withoutSlash(url), () => new KnownRepo(remote.open?.(url) ?? remote, cluster));
+    return ensure(this.#known, withoutTrailingSlash(url), () => new KnownRepo(remote.open?.(url) ?? remote, cluster));
   }
 }

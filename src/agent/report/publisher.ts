@@ -3,7 +3,7 @@ import { GitError } from '../../git/errors.js';
 import type { ObjectStore } from '../../git/object-store.js';
 import type { Oid } from '../../git/objects/codec.js';
 import type { RefUpdate } from '../../git/remote.js';
-import { StateError } from '../../state/format.js';
+import { isUnreadable } from '../../state/format.js';
 import { readHeartbeat, writeHeartbeat } from '../../state/heartbeat.js';
 import { heartbeatRef, statusRef } from '../../state/refs.js';
 import { HIGHEST_SERIAL, readCommitOrder } from '../../state/serial.js';
@@ -191,7 +191,7 @@ export class StatusPublisher {
     try {
       return readReport(this.#store, commit);
     } catch (error) {
-      if (error instanceof StateError || error instanceof GitError) return undefined;
+      if (isUnreadable(error)) return undefined;
       throw error;
     }
   }
@@ -206,7 +206,7 @@ export class StatusPublisher {
       else if (tip !== undefined && this.#store.hasWholeCommit(tip))
         this.pushedShares.noteUnverifiedClaims(readReport(this.#store, tip));
     } catch (err) {
-      if (!(err instanceof StateError || err instanceof GitError)) throw err;
+      if (!isUnreadable(err)) throw err;
       this.options.logger.warn({ err, commit: tip }, 'Cannot read the status branch. The next report replaces it');
     }
     this.#sharesCommit = isUsable ? tip : undefined;

@@ -1,7 +1,7 @@
 import { GATEWAY_HEARTBEAT_SECONDS } from '../../api/protocol/heartbeat-period.js';
 import type { WorkStamp } from '../../api/protocol/work.js';
 import { sameJson } from '../../base/json.js';
-import type { ClusterTips } from '../../gateway/service.js';
+import type { ClusterTips } from '../../git/gateway-link.js';
 import type { Oid } from '../../git/objects/codec.js';
 import { heartbeatRef, workRef } from '../../state/refs.js';
 import type { WorkSnapshot } from '../../state/work-branch.js';

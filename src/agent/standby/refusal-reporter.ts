@@ -1,9 +1,8 @@
 import type { Report } from '../../api/protocol/report.js';
 import type { WorkStamp } from '../../api/protocol/work.js';
-import { GitError } from '../../git/errors.js';
 import { ObjectStore } from '../../git/object-store.js';
 import type { Oid } from '../../git/objects/codec.js';
-import { StateError } from '../../state/format.js';
+import { StateError, isUnreadable } from '../../state/format.js';
 import { heartbeatRef, statusRef } from '../../state/refs.js';
 import { readReport } from '../../state/status-branch.js';
 import { distrust } from '../../state/trust.js';
@@ -117,7 +116,7 @@ export class RefusalReporter {
       return readReport(this.#store, commit);
     } catch (error) {
       if (error instanceof StateError && error.reason === 'NewerFormat') throw error;
-      if (error instanceof StateError || error instanceof GitError) return undefined;
+      if (isUnreadable(error)) return undefined;
       throw error;
     }
   }

@@ -1,3 +1,4 @@
+import { withoutTrailingSlash } from '../../base/urls.js';
 import { ANNOTATIONS } from '../kubernetes/well-known.js';
 import type { Cluster } from '../source/cluster.js';
 import type { FleetSettings } from '../source/source.js';
@@ -36,7 +37,7 @@ export function stateRepoOf(
 ): string | undefined {
   const named = annotations[ANNOTATIONS.stateRepo];
   if (gateway === undefined) return named ?? stateRepo;
-  return named === undefined || withoutSlash(named) === withoutSlash(gateway) ? GATEWAY_REPO : named;
+  return named === undefined || withoutTrailingSlash(named) === withoutTrailingSlash(gateway) ? GATEWAY_REPO : named;
 }
 
 /**
@@ -65,8 +66,6 @@ export function repositoryOf(url: string): string {
   return `${host.replace(/^(alt)?ssh\./, '')}/${segments}`.toLowerCase();
 }
 
-const withoutSlash = (url: string): string => (url.endsWith('/') ? url.slice(0, -1) : url);
-
 /** What is wrong with a gateway's URL, if anything. The caller puts the field's name in front of the text. */
 export function gatewayProblem(url: string): string | undefined {
   if (/^https?:\/\/[^/]*@/i.test(url))
@@ -87,6 +86,10 @@ export function stateRepoProblem(url: string): string | undefined {
 export interface ClusterAccess {
   readonly stateRepo?: string;
   readonly agentKeys?: readonly string[];
+}
+
+export function anyUsesGateway(members: ReadonlyMap<string, ClusterAccess> | undefined): boolean {
+  return [...(members?.values() ?? [])].some(({ stateRepo }) => stateRepo === GATEWAY_REPO);
 }
 
 export function accessOf(cluster: Cluster, fleet: FleetSettings): ClusterAccess {

@@ -1,9 +1,8 @@
 import { type Diagnostic, warningAt } from '../../api/diagnostics.js';
 import { ANNOTATIONS } from '../../api/kubernetes/well-known.js';
 import { GATEWAY_REPO, accessOf } from '../../api/protocol/cluster-access.js';
+import { isLoopback } from '../../base/urls.js';
 import type { LintInputs } from './lint.js';
-
-const LOOPBACK = /^(localhost|127(\.\d+){3}|\[::1\])$/;
 
 export function checkGateway({ source: { fleet, clusters } }: LintInputs): Diagnostic[] {
   if (fleet.gateway === undefined) return [];
@@ -14,7 +13,7 @@ export function checkGateway({ source: { fleet, clusters } }: LintInputs): Diagn
     return [warningAt(cluster.location, 'GatewayNeedsKeys', message)];
   });
   const { protocol, hostname } = new URL(fleet.gateway);
-  if (protocol === 'https:' || LOOPBACK.test(hostname)) return warnings;
+  if (protocol === 'https:' || isLoopback(hostname)) return warnings;
   const message = `The Fleet's spec.gateway is plain http, so anyone on the network can read each cluster's manifests and unsealed Secrets. Use https://, with --gateway-cert-file or behind an Ingress.`;
   return [warningAt(fleet.location, 'GatewayNotEncrypted', message), ...warnings];
 }

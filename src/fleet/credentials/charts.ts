@@ -1,5 +1,5 @@
+import { isLoopback } from '../../base/urls.js';
 import { parseLocation } from '../../git/location.js';
-import { isLoopback } from '../../net/proxy-settings.js';
 import type { ChartAccess, RepositoryAccess } from '../../runtime/chart-access.js';
 import { type Credential, CredentialsFile, type ReadSetting, chooseCredential, readSetting } from './file.js';
 import type { RepoFlags } from './flags.js';

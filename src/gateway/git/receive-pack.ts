@@ -1,7 +1,7 @@
 // The server side of git-receive-pack. A cluster may move one ref, its own status branch.
 import { NULL_OID, type Oid } from '../../git/objects/codec.js';
 import { FLUSH, PacketReader, pktLine } from '../../git/protocol/pkt-line.js';
-import type { PushResult, RefUpdate } from '../../git/remote.js';
+import { type PushResult, type RefUpdate, stale } from '../../git/remote.js';
 import { statusRef } from '../../state/refs.js';
 import type { GatewayService } from '../service.js';
 import { BadReport, readReportPack } from './report-pack.js';
@@ -55,7 +55,7 @@ async function receive(
     return refused(`the cluster ${cluster} may only update ${statusRef(cluster)}`);
   // Compare first, because the pack has deltas against the commit that the agent expects.
   const { status } = service.tipsOf(cluster);
-  if (from !== status) return refused(`stale: the ref is ${status ? `at ${status}` : 'gone'}`);
+  if (from !== status) return stale(status);
   try {
     const objects = readReportPack(pack, to, service.store, status);
     return await service.pushStatus(cluster, { from, to, objects }, signal);

@@ -4,6 +4,7 @@ import { type IncomingMessage, type Server, type ServerResponse, createServer } 
 import { createServer as createTlsServer } from 'node:https';
 import type { AddressInfo, Socket } from 'node:net';
 import { setTimeout as delay } from 'node:timers/promises';
+import { hostInUrl } from '../../base/urls.js';
 import { UsageError } from '../../base/usage-error.js';
 import type { Clock } from '../../runtime/clock.js';
 import type { HttpServer, ListenAddress } from '../../runtime/http-server.js';
@@ -104,7 +105,7 @@ export class GatewayServer implements HttpServer {
 
   async #listen(): Promise<void> {
     const { host, port, certificate } = this.options;
-    const name = host.includes(':') ? `[${host}]` : host;
+    const name = hostInUrl(host);
     await once(this.#server.listen({ host, port, backlog: BACKLOG }), 'listening').catch((cause: Error) => {
       throw new UsageError(`--gateway: cannot listen on ${name}:${port}. ${listenAdvice(cause)}`);
     });

@@ -2,7 +2,7 @@
 // and limits apply just as to a direct connection, and the standby parses nothing that a stranger sends.
 import { once } from 'node:events';
 import { type Socket, connect, createServer } from 'node:net';
-import type { ListenAddress } from '../../runtime/http-server.js';
+import type { Closable, ListenAddress } from '../../runtime/http-server.js';
 import type { Logger } from '../../runtime/logger.js';
 import { GATEWAY_LIMITS } from '../http/limits.js';
 import type { HubAddress } from './holder.js';
@@ -16,7 +16,7 @@ export interface ForwarderOptions extends ListenAddress {
   readonly logger: Logger;
 }
 
-export async function startForwarder(options: ForwarderOptions): Promise<{ close(): Promise<void> }> {
+export async function startForwarder(options: ForwarderOptions): Promise<Closable> {
   const { host, port, logger } = options;
   const { connections } = GATEWAY_LIMITS;
   const clients = new Set<Socket>();

@@ -1,4 +1,5 @@
 import { isIP } from 'node:net';
+import { hostInUrl } from '../../base/urls.js';
 
 /** Where the other replicas reach a hub. */
 export interface HubAddress {
@@ -8,8 +9,6 @@ export interface HubAddress {
   /** The port of `--listen`, if the hub takes webhooks there. */
   readonly webhookPort?: number;
 }
-
-export const hostInUrl = (host: string): string => (host.includes(':') ? `[${host}]` : host);
 
 /** The Lease's `holderIdentity`, such as `gitmada-hub-7c9f_k3j2@10.0.0.5:8443,8080`. `name` is unique to the process. */
 export function holderIdentity(name: string, { host, gatewayPort, webhookPort }: HubAddress): string {

@@ -2,15 +2,11 @@ import { hostname } from 'node:os';
 import { type KubeClient, connect } from '../../kube/client.js';
 import { LeaseObject } from '../../kube/lease-object.js';
 import type { Clock } from '../../runtime/clock.js';
-import type { ListenAddress } from '../../runtime/http-server.js';
+import type { Closable, ListenAddress } from '../../runtime/http-server.js';
 import type { Logger } from '../../runtime/logger.js';
 import { Election, type Role } from './election.js';
 import { isListening, startForwarder } from './forwarder.js';
 import type { HubAddress } from './holder.js';
-
-interface Closable {
-  close(): Promise<void>;
-}
 
 export interface ReplicaOptions {
   readonly lease: { readonly namespace: string; readonly name: string };

@@ -1,3 +1,5 @@
+import { withoutTrailingSlash } from '../../base/urls.js';
+
 /** The versions of the protocol that this program speaks. docs/internals/gateway-protocol.md describes them. */
 export const PROTOCOL_VERSIONS = [1];
 
@@ -24,5 +26,5 @@ export function endpointOf(target: string): Endpoint | undefined {
 }
 
 export function endpointUrl(gateway: string, endpoint: Endpoint): URL {
-  return new URL(`${gateway.endsWith('/') ? gateway : `${gateway}/`}${endpoint}`);
+  return new URL(`${withoutTrailingSlash(gateway)}/${endpoint}`);
 }

@@ -1,18 +1,13 @@
 import { z } from 'zod';
+import type { ClusterTips } from '../../git/gateway-link.js';
 import { parseAnswer } from './encoding.js';
-
-/** The commits of a cluster's work and status branches. */
-export interface Tips {
-  readonly work?: string;
-  readonly status?: string;
-}
 
 /** The gateway answers within this time, because nginx and most load balancers give up after 60 s. */
 export const LONGEST_HOLD_MS = 50_000;
 
 /** A long poll. It is answered with 200 and the tips as soon as they differ from `known`, or else with 204. */
 export interface Poll {
-  readonly known: Tips;
+  readonly known: ClusterTips;
   /** False if the poll says nothing about the cluster, as from a standby beside a leader. */
   readonly isHeartbeat: boolean;
   /** Whether `known.status` holds the agent's latest report. Default: false. */
@@ -62,11 +57,11 @@ export function parsePoll(payload: Buffer): ReceivedPoll | undefined {
 const commit = z.string().regex(/^[\da-f]{40}$/);
 const answerSchema = z.object({ tips: z.object({ work: commit.optional(), status: commit.optional() }) });
 
-export function pollAnswer({ work, status }: Tips): string {
+export function pollAnswer({ work, status }: ClusterTips): string {
   return JSON.stringify({ tips: { work, status } });
 }
 
 /** Reads the body of a poll's 200. Undefined if it did not come from a gateway. */
-export function parsePollAnswer(body: Buffer): Tips | undefined {
+export function parsePollAnswer(body: Buffer): ClusterTips | undefined {
   return parseAnswer(body, answerSchema)?.tips;
 }

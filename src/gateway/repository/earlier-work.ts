@@ -1,9 +1,8 @@
 import type { Report } from '../../api/protocol/report.js';
 import { comparePositions } from '../../api/protocol/work.js';
-import { GitError } from '../../git/errors.js';
 import type { ObjectStore } from '../../git/object-store.js';
 import type { Oid } from '../../git/objects/codec.js';
-import { StateError } from '../../state/format.js';
+import { isUnreadable } from '../../state/format.js';
 import { readWorkStamp } from '../../state/work-branch.js';
 
 /** An agent walks back no further than this. */
@@ -37,7 +36,7 @@ function hasAccepted(report: Report | undefined, store: ObjectStore, commit: Oid
     const [stamp, accepted] = [readWorkStamp(store, commit), report?.accepted];
     return accepted?.fleetId === stamp.fleetId && comparePositions(stamp, accepted) <= 0;
   } catch (error) {
-    if (error instanceof StateError || error instanceof GitError) return true;
+    if (isUnreadable(error)) return true;
     throw error;
   }
 }

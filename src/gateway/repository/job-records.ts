@@ -1,10 +1,9 @@
 import type { Report } from '../../api/protocol/report.js';
 import { sum } from '../../base/collections.js';
 import { compareText, digest } from '../../base/json.js';
-import { GitError } from '../../git/errors.js';
 import type { ObjectStore } from '../../git/object-store.js';
 import type { Oid } from '../../git/objects/codec.js';
-import { StateError } from '../../state/format.js';
+import { isUnreadable } from '../../state/format.js';
 import { ReportCache, readReport } from '../../state/status-branch.js';
 import { signerOf } from '../../state/trust.js';
 
@@ -37,7 +36,7 @@ export class JobRecords {
     try {
       this.#digests.set(data, digestOfJobs(readReport(this.store, commit, this.#files), data));
     } catch (error) {
-      if (!(error instanceof StateError || error instanceof GitError)) throw error;
+      if (!isUnreadable(error)) throw error;
       this.#digests.set(data, undefined);
     }
     return this.#digests.get(data);

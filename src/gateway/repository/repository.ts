@@ -1,16 +1,17 @@
 import { sameJson } from '../../base/json.js';
 import type { PublicKey } from '../../crypto/ssh-keys.js';
 import type { StateBranch } from '../../fleet/state-branch-reader.js';
+import type { ClusterTips } from '../../git/gateway-link.js';
 import { ObjectStore } from '../../git/object-store.js';
 import type { Oid } from '../../git/objects/codec.js';
-import type { PushResult } from '../../git/remote.js';
+import { type PushResult, stale } from '../../git/remote.js';
 import type { Clock } from '../../runtime/clock.js';
 import { type ClusterCommits, allCommits } from '../../state/state-branch.js';
 import { distrust } from '../../state/trust.js';
-import type { ClusterTips, GatewayService, Heartbeat, StatusPush } from '../service.js';
+import type { GatewayService, Heartbeat, StatusPush } from '../service.js';
 import { JobRecords } from './job-records.js';
 import { type Refusal, Suspects } from './suspects.js';
-import { UnlandedReports, stale } from './unlanded-reports.js';
+import { UnlandedReports } from './unlanded-reports.js';
 
 /** A hub that has just become active waits this long for the git host, and then serves what it read as a standby. */
 const TAKEOVER_READ_MS = 5000;

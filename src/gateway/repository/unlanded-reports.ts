@@ -1,5 +1,5 @@
 import type { Oid } from '../../git/objects/codec.js';
-import type { PushResult } from '../../git/remote.js';
+import { type PushResult, stale } from '../../git/remote.js';
 
 /** Pushes that got no answer may land in any order, but only the last few are still on their way. */
 const REMEMBERED_SENT = 8;
@@ -22,11 +22,6 @@ interface Unlanded {
   /** By the monotonic clock. */
   readonly since: number;
 }
-
-export const stale = (tip: Oid | undefined): PushResult => ({
-  ok: false,
-  reason: `stale: the ref is ${tip ? `at ${tip}` : 'gone'}`,
-});
 
 /** The reports that exist only in this process: at most three for each cluster, however long the git host is down. */
 export class UnlandedReports {

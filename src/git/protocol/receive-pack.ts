@@ -2,7 +2,7 @@ import { TruncatedResponse } from '../errors.js';
 import type { ObjectStore } from '../object-store.js';
 import { type PackPlan, planPack } from '../pack/plan.js';
 import { packObjects } from '../pack/writer.js';
-import { NO_ATOMIC_PUSHES, type PushRequest, type PushResult, type RefUpdate } from '../remote.js';
+import { NO_ATOMIC_PUSHES, type PushRequest, type PushResult, type RefUpdate, stale } from '../remote.js';
 import type { GitTransport } from '../transport/types.js';
 import { FLUSH, PacketReader } from './pkt-line.js';
 import { PUSH_CAPABILITIES, checkUpdates, decodePush, encodePush } from './push-format.js';
@@ -119,7 +119,7 @@ export class ReceivePack {
     const results = new Map<string, PushResult>();
     for (const { ref, from, to } of atRisk) {
       const now = current.get(ref);
-      if (now !== from) results.set(ref, { ok: false, reason: `stale: the ref is ${now ? `at ${now}` : 'gone'}` });
+      if (now !== from) results.set(ref, stale(now));
       else if (from === undefined && to === undefined) results.set(ref, { ok: true });
     }
     return results;

@@ -1,4 +1,4 @@
-import { GitError } from '../errors.js';
+import { GitError, causeOf } from '../errors.js';
 import type { ObjectStore } from '../object-store.js';
 import type { Oid } from '../objects/codec.js';
 import type { FetchRequest, HostFeatures, PushRequest, PushResult, Remote } from '../remote.js';
@@ -55,7 +55,7 @@ export class WireRemote implements Remote {
       throw new GitError(
         reason,
         `Could not ${action} ${this.url}. ${sanitize(this.#transport, message)}`,
-        error.cause === undefined ? undefined : { cause: error.cause },
+        causeOf(error),
       );
     }
   }

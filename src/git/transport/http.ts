@@ -1,6 +1,6 @@
 import type { OutgoingHttpHeaders } from 'node:http';
 import { gzipSync } from 'node:zlib';
-import { type HttpResponse, sendHttp } from '../../net/http-client.js';
+import { type HttpResponse, contentTypeOf, sendHttp } from '../../net/http-client.js';
 import { isThrottled } from '../../net/retry-after.js';
 import { VERSION } from '../../runtime/version.js';
 import { GitError, type GitErrorReason, rethrowAsGitError } from '../errors.js';
@@ -169,7 +169,7 @@ function redirectedBase(from: URL, location: string, suffix: string): string {
 }
 
 function bodyOf(response: GitResponse, expectedType: string): Buffer {
-  const type = response.headers['content-type']?.split(';')[0]?.trim().toLowerCase();
+  const type = contentTypeOf(response);
   if (response.status !== 200) {
     const serverText = type === 'text/plain' ? response.body.toString('utf8', 0, 4096).trim() : '';
     if (namesMissingObject(serverText)) throw remoteError(serverText);

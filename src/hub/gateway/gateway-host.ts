@@ -9,7 +9,7 @@ import type { StateBranch } from '../../fleet/state-branch-reader.js';
 import type { PushBudget } from '../../gateway/push-budget.js';
 import { GatewayRepository } from '../../gateway/repository/repository.js';
 import { servedKeys } from '../../gateway/repository/served-keys.js';
-import type { ClusterTips } from '../../gateway/service.js';
+import type { ClusterTips } from '../../git/gateway-link.js';
 import type { Remote } from '../../git/remote.js';
 import type { Clock } from '../../runtime/clock.js';
 import type { Logger } from '../../runtime/logger.js';

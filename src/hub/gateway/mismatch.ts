@@ -1,5 +1,5 @@
 import { type Diagnostic, warningAt } from '../../api/diagnostics.js';
-import { GATEWAY_REPO } from '../../api/protocol/cluster-access.js';
+import { anyUsesGateway } from '../../api/protocol/cluster-access.js';
 import type { HubView } from '../../fleet/fleet-state.js';
 
 /** Warns if the Fleet has a gateway and the running hub serves none, or the reverse. */
@@ -12,7 +12,7 @@ export function gatewayMismatch(view: HubView | undefined, servesGateway: boolea
     return [warningAt(undefined, 'GatewayNotServed', message)];
   }
   if (gateway !== undefined) return [];
-  if ([...(ledger?.members.values() ?? [])].some(({ stateRepo }) => stateRepo === GATEWAY_REPO)) {
+  if (anyUsesGateway(ledger?.members)) {
     const message =
       'Some clusters have yet to move from the gateway, and this hub serves none. Start the hub with --gateway until "gitmada wait --for moved" succeeds.';
     return servesGateway ? [] : [warningAt(undefined, 'GatewayNotServed', message)];

@@ -1,4 +1,5 @@
 import { messageOf, warningAt } from '../../api/diagnostics.js';
+import { withoutTrailingSlash } from '../../base/urls.js';
 import type { Clock } from '../../runtime/clock.js';
 import { withTimeout } from '../../runtime/timeout.js';
 import type { HubDiagnostic } from '../hub-log.js';
@@ -34,7 +35,7 @@ interface UrlState {
   failure?: ProbeFailure;
 }
 
-const withoutSlash = (url: string): string => url.replace(/\/$/, '').toLowerCase();
+const normalized = (url: string): string => withoutTrailingSlash(url).toLowerCase();
 
 /** Knows whether agents can reach this hub. If they cannot, missing heartbeats say nothing about their clusters. */
 export class GatewayReach {
@@ -97,7 +98,7 @@ export class GatewayReach {
   /** An agent that dialled another URL, such as the Service's, proves nothing about the Ingress. */
   noteHeartbeat(url: string | undefined): void {
     const state = this.#state;
-    if (state && (url === undefined || withoutSlash(url) === withoutSlash(state.url)))
+    if (state && (url === undefined || normalized(url) === normalized(state.url)))
       state.provenAt = this.options.clock.elapsed();
   }
 

@@ -2,7 +2,7 @@ import pMap from 'p-map';
 import { GATEWAY_REPO } from '../../api/protocol/cluster-access.js';
 import { ensure } from '../../base/collections.js';
 import type { FleetReader } from '../../fleet/fleet-reader.js';
-import { REPOSITORIES_AT_ONCE } from '../../fleet/routed-remote.js';
+import { REPOSITORIES_AT_ONCE, notAnsweredError } from '../../fleet/routed-remote.js';
 import { SoftTimeout } from '../../fleet/soft-timeout.js';
 import { GitError } from '../../git/errors.js';
 import type { Oid } from '../../git/objects/codec.js';
@@ -71,7 +71,7 @@ export class OtherRepos {
     const request = async (): Promise<Listing> => ({ refs: await remote.listRefs(LISTED, signal), sequence });
     if (timeoutMs === undefined) return request();
     const listing = await ensure(this.#timeouts, repo, () => new SoftTimeout<Listing>(timeoutMs, clock)).run(request);
-    if (!listing) throw new GitError('Unreachable', `${remote.url} has not answered yet.`);
+    if (!listing) throw notAnsweredError(remote);
     return listing;
   }
 

@@ -1,10 +1,9 @@
 import { comparePositions } from '../../api/protocol/work.js';
 import { isStorableReport } from '../../gateway/git/report-pack.js';
-import { GitError } from '../../git/errors.js';
 import type { ObjectStore } from '../../git/object-store.js';
 import type { Oid } from '../../git/objects/codec.js';
 import { writeUnsigned } from '../../state/commits.js';
-import { StateError } from '../../state/format.js';
+import { isUnreadable } from '../../state/format.js';
 import { readCommitOrder } from '../../state/serial.js';
 import { readReport } from '../../state/status-branch.js';
 
@@ -31,7 +30,7 @@ function orderOf(store: ObjectStore, commit: Oid): ReportOrder | undefined {
     const { epoch = 0, sequence = 0 } = readReport(store, commit).accepted ?? {};
     return { epoch, sequence, serial: readCommitOrder(store, commit).serial };
   } catch (error) {
-    if (error instanceof StateError || error instanceof GitError) return undefined;
+    if (isUnreadable(error)) return undefined;
     throw error;
   }
 }

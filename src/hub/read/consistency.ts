@@ -2,10 +2,9 @@ import { type WorkStamp, comparePositions } from '../../api/protocol/work.js';
 import { ensure } from '../../base/collections.js';
 import type { PublicKey } from '../../crypto/ssh-keys.js';
 import type { FleetState } from '../../fleet/fleet-state.js';
-import { GitError } from '../../git/errors.js';
 import { ObjectStore } from '../../git/object-store.js';
 import type { Oid } from '../../git/objects/codec.js';
-import { StateError } from '../../state/format.js';
+import { isUnreadable } from '../../state/format.js';
 import { LEDGER_REF, WORK_REFS, refsByCluster } from '../../state/refs.js';
 import { readReport } from '../../state/status-branch.js';
 import { distrust } from '../../state/trust.js';
@@ -29,7 +28,7 @@ function readStamp(store: ObjectStore, commit: Oid): WorkStamp | undefined {
   try {
     return readWorkStamp(store, commit);
   } catch (error) {
-    if (error instanceof StateError || error instanceof GitError) return undefined;
+    if (isUnreadable(error)) return undefined;
     throw error;
   }
 }
@@ -73,7 +72,7 @@ export function readProvenStamp(store: ObjectStore, commit: Oid, keys: readonly 
     try {
       return { proof: readReport(store, commit).refusal?.proof };
     } catch (error) {
-      if (error instanceof StateError || error instanceof GitError) return {};
+      if (isUnreadable(error)) return {};
       throw error;
     }
   };

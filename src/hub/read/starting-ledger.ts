@@ -3,11 +3,10 @@ import { digest } from '../../base/json.js';
 import { emptyLedger } from '../../decide/ledger/empty.js';
 import { recoverLedger } from '../../decide/recover/recovery.js';
 import type { FleetState, PinnedSource } from '../../fleet/fleet-state.js';
-import { GitError } from '../../git/errors.js';
 import type { ObjectStore } from '../../git/object-store.js';
 import type { Clock } from '../../runtime/clock.js';
 import type { Logger } from '../../runtime/logger.js';
-import { StateError } from '../../state/format.js';
+import { isUnreadable } from '../../state/format.js';
 import { statusRef } from '../../state/refs.js';
 import { type WorkSnapshot, readWorkCommit } from '../../state/work-branch.js';
 import { type HubSnapshot, untrustedLedgerError } from './consistent-reader.js';
@@ -63,7 +62,7 @@ export function readWorkBranches(
     try {
       branches.set(cluster, (previous = readWorkCommit(store, commit, previous)));
     } catch (error) {
-      if (!(error instanceof StateError || error instanceof GitError)) throw error;
+      if (!isUnreadable(error)) throw error;
       logger?.warn({ cluster, err: error }, "The cluster's work branch cannot be read, so the recovery skips it");
     }
   }

@@ -1,10 +1,10 @@
 // A client that costs the hub what an agent does, and this machine much less. It signs in, long-polls with heartbeats,
 // fetches and verifies each work commit, and pushes a signed report that all is healthy. It has no cluster.
 import { setMaxListeners } from 'node:events';
+import type { ClusterTips } from '../../../src/git/gateway-link.js';
 import type { Remote } from '../../../src/git/remote.js';
 import { ALL_AGENT_FEATURES } from '../../../src/api/protocol/agent-features.js';
 import type { PublicKey } from '../../../src/crypto/ssh-keys.js';
-import type { ClusterTips } from '../../../src/gateway/service.js';
 import { systemClock as clock } from '../../../src/runtime/clock.js';
 import { statusRef, workRef } from '../../../src/state/refs.js';
 import { writeReportTree, writeStatusCommit } from '../../../src/state/status-branch.js';

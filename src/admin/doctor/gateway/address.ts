@@ -4,13 +4,13 @@ import https from 'node:https';
 import { type PeerCertificate, TLSSocket } from 'node:tls';
 import { messageOf } from '../../../api/diagnostics.js';
 import { formatAge } from '../../../base/duration.js';
+import { isLoopback } from '../../../base/urls.js';
 import { REPORT_LIMITS } from '../../../gateway/git/report-pack.js';
 import { probeGateway } from '../../../gateway/probe-client.js';
 import { ENDPOINTS, endpointUrl } from '../../../gateway/protocol/endpoints.js';
 import type { Probe } from '../../../gateway/protocol/probe.js';
 import { REASON_HEADER } from '../../../gateway/protocol/refusals.js';
 import type { Network } from '../../../net/network.js';
-import { isLoopback } from '../../../net/proxy-settings.js';
 import { type Finding, failure, ok, warning } from '../finding.js';
 
 const TIMEOUT_MS = 10_000;

@@ -1,4 +1,4 @@
-import { GATEWAY_REPO } from '../../../api/protocol/cluster-access.js';
+import { anyUsesGateway } from '../../../api/protocol/cluster-access.js';
 import { networkFrom } from '../../../fleet/credentials/resolver.js';
 import { systemClock } from '../../../runtime/clock.js';
 import type { CommitKeys } from '../../../state/trust.js';
@@ -26,9 +26,7 @@ async function checkHub(inspection: Inspection, now: number): Promise<Finding[]>
   const { flags, source, ledger, moves, stateBranch, main, clustersByRepo } = inspection;
   if (!source || !stateBranch) return [];
   // The branch is created for the first cluster that the gateway serves.
-  const isInUse =
-    stateBranch.commit !== undefined ||
-    [...(ledger?.members.values() ?? [])].some(({ stateRepo }) => stateRepo === GATEWAY_REPO);
+  const isInUse = stateBranch.commit !== undefined || anyUsesGateway(ledger?.members);
   return [
     ...(isInUse ? [checkSignOfLife(stateBranch, now)] : []),
     checkGatewayBudget(source, main.url, clustersByRepo.get(main.url)?.length ?? 0),

@@ -3,15 +3,11 @@
 import { REASON_HEADER, type RefusalReason, parseRefusalReason } from '../../../gateway/protocol/refusals.js';
 import { GitError, type GitErrorReason } from '../../../git/errors.js';
 import { sanitize } from '../../../git/protocol/sanitize.js';
-import type { HttpResponse } from '../../../net/http-client.js';
+import { type HttpResponse, contentTypeOf } from '../../../net/http-client.js';
 import { retryAfterMs } from '../../../net/retry-after.js';
 import { RetryAfter } from '../errors.js';
 
 const LONGEST_TEXT = 500;
-
-export function contentTypeOf({ headers }: HttpResponse): string | undefined {
-  return headers['content-type']?.split(';')[0]?.trim().toLowerCase();
-}
 
 export const reasonOf = ({ headers }: HttpResponse): RefusalReason | undefined =>
   parseRefusalReason(headers[REASON_HEADER]);
@@ -52,7 +48,7 @@ const FROM_PROXY: Readonly<Record<number, Explanation>> = {
   408: ['Unreachable', 'A proxy gave up waiting for the request. Check the network link.'],
   413: [
     'TooLarge',
-    "A proxy does not accept a request this large. Raise its limit, such as nginx's client_max_body_size, to 16 MiB.",
+    "A proxy does not accept a request this large. Raise its limit, such as nginx's client_max_body_size, to 17 MiB.",
   ],
   429: ['Unreachable', 'A proxy is rate-limiting requests. Raise its limit.'],
   504: ['Unreachable', "A proxy gave up waiting for the hub. Check the hub's log, and the proxy's read timeout."],

@@ -1,16 +1,17 @@
 import { ENDPOINTS } from '../../../gateway/protocol/endpoints.js';
 import { parsePollAnswer } from '../../../gateway/protocol/poll.js';
-import { GitError } from '../../../git/errors.js';
-import type { GatewayPoll, PolledTips } from '../../../git/gateway-link.js';
+import { GitError, causeOf } from '../../../git/errors.js';
+import type { ClusterTips, GatewayPoll } from '../../../git/gateway-link.js';
 import { LIMITS } from '../../../git/limits.js';
 import { WireRemote } from '../../../git/protocol/wire-remote.js';
 import { refFilter } from '../../../git/ref-names.js';
 import type { Remote } from '../../../git/remote.js';
 import type { GitTransport } from '../../../git/transport/types.js';
+import { contentTypeOf } from '../../../net/http-client.js';
 import { DEFAULT_STALL_TIMEOUT_MS } from '../../../net/network.js';
 import { refsOf } from '../tips.js';
 import { type GatewayAccess, type GatewayCall, GatewayConnection, SHORT_STALL_MS } from './connection.js';
-import { contentTypeOf, refusalOf } from './refusals.js';
+import { refusalOf } from './refusals.js';
 
 /** The gateway gives up on a slower upload. */
 const SLOWEST_BYTES_PER_SECOND = 2048;
@@ -20,12 +21,11 @@ export function openGateway(access: GatewayAccess): Remote {
   const { url, cluster } = access;
   const connection = new GatewayConnection(access);
   const git = new WireRemote(url, gitTransport(connection));
-  const poll = (request: GatewayPoll, signal?: AbortSignal): Promise<PolledTips> =>
+  const poll = (request: GatewayPoll, signal?: AbortSignal): Promise<ClusterTips> =>
     sendPoll(connection, request, signal).catch((error: unknown) => {
       signal?.throwIfAborted();
       if (!(error instanceof GitError)) throw error;
-      const { reason, message, cause } = error;
-      throw new GitError(reason, `Could not poll the gateway ${url}. ${message}`, cause === undefined ? {} : { cause });
+      throw new GitError(error.reason, `Could not poll the gateway ${url}. ${error.message}`, causeOf(error));
     });
   return {
     url,
@@ -45,7 +45,7 @@ async function sendPoll(
   connection: GatewayConnection,
   { known, holdMs, heartbeat }: GatewayPoll,
   signal: AbortSignal | undefined,
-): Promise<PolledTips> {
+): Promise<ClusterTips> {
   const poll = { known, holdMs, isHeartbeat: heartbeat !== undefined, isReportSent: heartbeat?.hasCurrentReport };
   const call = { method: 'POST', endpoint: ENDPOINTS.poll, stallTimeoutMs: holdMs + SHORT_STALL_MS } as const;
   const response = await connection.send(call, (session) => session.authorizePoll(poll), signal);

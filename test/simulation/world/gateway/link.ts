@@ -1,9 +1,9 @@
 // Stands in for the gateway's HTTP server and the agent's client. Git's protocol is the real one, at both ends.
 import { serveReceivePack } from '../../../../src/gateway/git/receive-pack.js';
 import { ADVERTISEMENT, serveUploadPack } from '../../../../src/gateway/git/upload-pack.js';
-import type { ClusterTips, GatewayService, StatusPush } from '../../../../src/gateway/service.js';
+import type { GatewayService, StatusPush } from '../../../../src/gateway/service.js';
 import { GitError } from '../../../../src/git/errors.js';
-import type { GatewayPoll } from '../../../../src/git/gateway-link.js';
+import type { ClusterTips, GatewayPoll } from '../../../../src/git/gateway-link.js';
 import { WireRemote } from '../../../../src/git/protocol/wire-remote.js';
 import type { Remote } from '../../../../src/git/remote.js';
 import { statusRef } from '../../../../src/state/refs.js';
