@@ -203,6 +203,7 @@ export const MUTANTS: Record<string, Mutant> = {
   'purge-never': { breaks: 'failover', patches: { 'keep-evicted-copy': 'undefined' } },
   'durable-claims': { breaks: 'durability', patches: { 'durable-claim': 'false' } },
   'durable-outcomes': { breaks: 'durability', patches: { 'durable-counts': '[share.id, share.uid]' } },
+  'durable-runs': { breaks: 'durability', patches: { 'durable-runs': '[]' } },
   'hidden-claims': {
     breaks: 'durability',
     patches: { 'pending-invisible': (call) => call.getText().replace('acknowledgedOf', 'latestOf') },
@@ -214,7 +215,15 @@ export const MUTANTS: Record<string, Mutant> = {
       'serve-after-landing': (send) => `this.options.repository.land(state, this.reader.store), ${send.getText()}`,
     },
   },
+  'ledger-before-the-work': {
+    breaks: 'sequences',
+    patches: {
+      'ledger-first': (send) =>
+        `this.#send(rest, { state: this.#writeState(rest, ledger.to) }).then(() => ${send.getText()})`,
+    },
+  },
   'reports-with-the-decision': { breaks: 'durability', patches: { 'reports-with-decision': 'new Map()' } },
+  'dropped-reports': { breaks: 'durability', patches: { 'dropped-reports': 'false' } },
   'reports-before-the-ledger': { breaks: 'durability', patches: { 'reports-first': 'false' } },
   'refused-reports-held-back': { breaks: 'durability', patches: { 'held-reports': 'true' } },
   'host-wins': { breaks: 'sequences', patches: { 'host-wins': 'false' } },

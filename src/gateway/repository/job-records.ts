@@ -55,7 +55,7 @@ function digestOfJobs({ cluster, accepted, works, started = new Map(), foreignPa
   if (shares.length === 0 && started.size === 0) return NO_JOBS;
   return digest({
     shares: shares.map(([key, { share }]) => [key, /* mutant: durable-counts */ share]),
-    started: [...started],
+    started: /* mutant: durable-runs */ [...started],
     // These say whose records they are. An agent does not trust those that another key has signed.
     owner: [cluster, accepted?.fleetId, accepted?.membershipId, foreignPages, signerOf(commit)],
   });

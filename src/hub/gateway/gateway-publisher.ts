@@ -168,7 +168,8 @@ export class GatewayPublisher {
       if (this.#givesWay(pushClass) || this.#decisionRetries.msLeft > 0) await this.#flushIfDue(state, signal);
       return undefined;
     }
-    if (repository?.hasDropped) throw new PushDeferred('A report that the decision rests on has been dropped.');
+    if (/* mutant: dropped-reports */ repository?.hasDropped)
+      throw new PushDeferred('A report that the decision rests on has been dropped.');
     const ledgerCommit = await this.#push({ ...push, batch: repository?.batch() ?? NO_REPORTS });
     this.#reserve.noteLanded(urgency);
     this.#waiting = undefined;

@@ -106,7 +106,7 @@ export class StatePusher {
       rest = { ...push, base: state, batch: NO_REPORTS, pushClass: 'Urgent' };
     }
     const ledger = this.#writeLedger(next, push.ledgerCommit);
-    await this.#send(rest, { ledger });
+    await /* mutant: ledger-first */ this.#send(rest, { ledger });
     const last: StatePush = { ...rest, ledgerCommit: ledger.to, pushClass: 'Urgent' };
     // A restarted hub takes the time in the commit for that of its push, so the commit must not wait for the budget.
     await /* mutant: commit-after-wait */ this.options.budget.wait('Urgent', push.signal);
