@@ -147,13 +147,15 @@ export function projectLedger(
   return trees;
 }
 
-function settingsOf({ heartbeatSeconds, takesTurns, leaving, gatewayUrl, move, movedFrom }: Member): WorkSettings {
+function settingsOf(member: Member): WorkSettings {
+  const { heartbeatSeconds, takesTurns, leaving, gatewayUrl, agentKeys, move, movedFrom } = member;
   const { sequence = 0, lastAccepted } = movedFrom ?? {};
   return {
     heartbeatSeconds,
     takesTurns,
     keepWorkloads: leaving?.keepWorkloads,
     gateway: gatewayUrl,
+    agentKeys: gatewayUrl === undefined ? undefined : agentKeys,
     moveTo: move?.url,
     movedAfter: lastAccepted === undefined ? undefined : { sequence, lastAccepted },
   };

@@ -51,6 +51,7 @@ const settingsSchema: z.ZodType<WorkSettings> = z.object({
   rules: rulesSchema.optional(),
   recreate: z.array(z.object({ work: z.string(), uid: z.string().optional() })).optional(),
   gateway: z.string().optional(),
+  agentKeys: z.array(z.string()).optional(),
   moveTo: z.string().optional(),
   movedAfter: z.object({ sequence: z.number(), lastAccepted: z.array(z.string()) }).optional(),
 });

@@ -41,6 +41,8 @@ export interface WorkSettings extends HeartbeatSettings {
   readonly recreate?: readonly ApprovedRecreation[];
   /** The public URL of the gateway, if the cluster uses it. */
   readonly gateway?: string;
+  /** The keys that may sign in there. Only a recovery reads them, for a cluster that has left the source. */
+  readonly agentKeys?: readonly string[];
   /** The state repository that the cluster is about to move to. The agent tries it, and watches it for a work branch. */
   readonly moveTo?: string;
   /**

@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import type { Ledger, Member } from '../../api/ledger/ledger.js';
+import { comparePositions } from '../../api/protocol/work.js';
 import { digest, sameJson } from '../../base/json.js';
 import { inListFile, stored } from '../../state/ledger-storage.js';
 import { mayHaveHadWorks } from '../members/members.js';
@@ -73,8 +74,9 @@ function recoverMembers(
   { fleetId, epoch, sequence }: Ledger,
 ): Ledger['members'] {
   return new Map(
-    Array.from(branches, ([name, { settings }]): [string, Member] => {
+    Array.from(branches, ([name, { settings, stamp }]): [string, Member] => {
       const known = earlier?.members.get(name);
+      const isBranchNewer = !earlier || !known || comparePositions(stamp, earlier) > 0;
       const member: Member = {
         name,
         // An agent may manage objects that its work branch no longer lists, for example if the branch was restored from
@@ -83,10 +85,11 @@ function recoverMembers(
         since: sequence + 1,
         heartbeatSeconds: settings.heartbeatSeconds,
         takesTurns: settings.takesTurns,
-        // Take `stateRepo` and `agentKeys` from the outdated ledger. That matters for a cluster that has left the
-        // source: for any other, the next decision reads both from the source again.
+        // These three matter only once the source has dropped the cluster or the gateway. Otherwise the next decision
+        // reads them from the source again.
         stateRepo: (known ?? earlier?.departures?.find((each) => each.name === name))?.stateRepo,
-        agentKeys: known?.agentKeys,
+        gatewayUrl: settings.gateway,
+        agentKeys: settings.gateway !== undefined && isBranchNewer ? settings.agentKeys : known?.agentKeys,
         liveness: 'NeverReported',
         hadWorks: mayHaveHadWorks(known),
         leaving: settings.keepWorkloads ? { keepWorkloads: true } : undefined,

@@ -3,8 +3,8 @@ import { GATEWAY_REPO } from '../../../src/api/protocol/cluster-access.js';
 import { HubStopped } from '../../../src/hub/read/consistency.js';
 import { LEDGER_REF, STATE_REF, statusRef, workRef } from '../../../src/state/refs.js';
 import { signerOf } from '../../../src/state/trust.js';
-import { configMap } from '../../support/manifests.js';
-import { hubKey } from '../gateway/rig.js';
+import { configMap, yamlOf } from '../../support/manifests.js';
+import { agentKey, hubKey } from '../gateway/rig.js';
 import { GATEWAY, MoveRig, SOURCE, STATE } from './rig.js';
 
 const ALL_REFS = ['heartbeat', 'status', 'work'];
@@ -332,6 +332,18 @@ describe("a copy of a report never gets the hub's signature", () => {
 });
 
 describe('a recovery', () => {
+  function loseLedger(rig, meanwhile = undefined) {
+    rig.stopHub();
+    rig.repos.get(SOURCE).setRef(LEDGER_REF, undefined);
+    meanwhile?.(rig.repos.get(SOURCE));
+    rig.startHub({ recover: true });
+  }
+
+  function removeCluster(repo) {
+    const fleet = { apiVersion: 'gitmada.io/v1alpha1', kind: 'Fleet', metadata: { name: 'fleet' } };
+    repo.commit('refs/heads/main', { 'all.yaml': yamlOf({ ...fleet, spec: { gateway: GATEWAY } }) });
+  }
+
   it.each([
     ['has not moved yet', STATE],
     ['has moved', GATEWAY_REPO],
@@ -340,12 +352,41 @@ describe('a recovery', () => {
     if (stateRepo === STATE) rig.blocked.add(GATEWAY);
     rig.commit({ stateRepo: STATE, gateway: GATEWAY });
     await (stateRepo === STATE ? rig.pass(15) : rig.settledOn(GATEWAY_REPO));
-    rig.stopHub();
-    rig.repos.get(SOURCE).setRef(LEDGER_REF, undefined);
-    rig.startHub({ recover: true });
+    loseLedger(rig);
     await rig.until(async () => (await rig.member())?.liveness === 'Reporting');
     expect([(await rig.read()).ledger.epoch, (await rig.member()).stateRepo]).toEqual([2, stateRepo]);
     expect([(await shareOf(rig, 'first')).state, rig.started]).toEqual(['Claimed', ['first']]);
+  });
+
+  it('still fails over a cluster at the gateway that the Fleet no longer names', async () => {
+    const rig = await reporting({ gateway: GATEWAY });
+    rig.stopAgent();
+    loseLedger(rig, () => rig.commit({}));
+    await rig.until(async () => (await rig.member())?.liveness === 'Silent');
+  });
+
+  it('lets a cluster that has left the source sign in, with the keys that it last had', async () => {
+    const rig = await reporting({ gateway: GATEWAY });
+    rig.annotations = { 'gitmada.io/agent-keys': `${agentKey.publicKey}\n${hubKey.publicKey}` };
+    rig.commit();
+    await rig.until(() => rig.hub.gateway.keysOf('a').length === 2);
+    loseLedger(rig, removeCluster);
+    await rig.until(async () => (await rig.read()).reports.get('a')?.accepted.epoch === 2, 90);
+    expect(rig.hub.gateway.keysOf('a')).toEqual([agentKey.publicKey, hubKey.publicKey]);
+  });
+
+  it('does not bring back a key that was removed after the older ledger', async () => {
+    const rig = await reporting({ gateway: GATEWAY });
+    const old = rig.repos.get(SOURCE).refs.get(LEDGER_REF);
+    rig.annotations = { 'gitmada.io/agent-keys': hubKey.publicKey };
+    rig.commit();
+    await rig.until(async () => (await rig.member()).agentKeys[0] === hubKey.publicKey);
+    loseLedger(rig, (repo) => {
+      repo.setRef(LEDGER_REF, old);
+      removeCluster(repo);
+    });
+    await rig.until(async () => (await rig.read()).ledger.epoch === 2 && rig.hub.gateway.keysOf('a'), 90);
+    expect(rig.hub.gateway.keysOf('a')).toEqual([hubKey.publicKey]);
   });
 
   it('is asked for if git is restored to the middle of a move back, and the agent is at the gateway again', async () => {
