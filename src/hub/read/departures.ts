@@ -1,7 +1,8 @@
 // The hub deletes a cluster's refs only after pushing a ledger without that cluster. After a crash in between, no hub
 // would know which repository holds those refs. So the ledger's `departures` keeps each former member's state
 // repository until its refs are gone.
-import type { FormerMember, Ledger } from '../../api/ledger/ledger.js';
+import type { FormerMember, Ledger, Member } from '../../api/ledger/ledger.js';
+import { GATEWAY_REPO } from '../../api/protocol/cluster-access.js';
 import { sameJson } from '../../base/json.js';
 import type { FleetState } from '../../fleet/fleet-state.js';
 import { clusterOfRef, heartbeatRef, statusRef, workRef } from '../../state/refs.js';
@@ -44,6 +45,11 @@ export function withoutDeparted(state: FleetState, tips: ReadonlyMap<string, Wor
   return { state: { ...state, refs, outages, reports, unreadable }, tips: withoutIgnored(tips), unreachable };
 }
 
+/** A folder of `gitmada/state` goes without such a record, so after an unfinished move it names the old repository. */
+function repoToClean({ stateRepo, movedFrom }: Member): string | undefined {
+  return movedFrom && stateRepo === GATEWAY_REPO ? movedFrom.repo : stateRepo;
+}
+
 /** Sets `departures` to the former members that may still have refs. Returns `next` itself if the list is unchanged. */
 export function withDepartures(
   next: Ledger,
@@ -51,9 +57,10 @@ export function withDepartures(
   { state: { refs, outages }, unreachable }: ManagedFleet,
   now: number,
 ): Ledger {
-  const dropped = [...before.members.values()].flatMap(({ name, stateRepo }): FormerMember[] =>
-    stateRepo && !next.members.has(name) ? [{ name, stateRepo, since: now }] : [],
-  );
+  const dropped = [...before.members.values()].flatMap((member): FormerMember[] => {
+    const [{ name }, stateRepo] = [member, repoToClean(member)];
+    return stateRepo && !next.members.has(name) ? [{ name, stateRepo, since: now }] : [];
+  });
   const mayHaveRefs = (name: string): boolean =>
     unreachable.has(name) || outages.has(name) || [workRef, statusRef, heartbeatRef].some((of) => refs.has(of(name)));
   const departures = [...(next.departures ?? []), ...dropped].filter(

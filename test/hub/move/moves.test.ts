@@ -3,7 +3,7 @@ import { GATEWAY_REPO } from '../../../src/api/protocol/cluster-access.js';
 import { HubStopped } from '../../../src/hub/read/consistency.js';
 import { LEDGER_REF, STATE_REF, statusRef, workRef } from '../../../src/state/refs.js';
 import { signerOf } from '../../../src/state/trust.js';
-import { configMap, yamlOf } from '../../support/manifests.js';
+import { approval, configMap, yamlOf } from '../../support/manifests.js';
 import { agentKey, hubKey } from '../gateway/rig.js';
 import { GATEWAY, MoveRig, SOURCE, STATE } from './rig.js';
 
@@ -18,6 +18,11 @@ function blockGatewayAtSwitch(rig) {
   const hasCluster = () => Object.keys(repo.files(STATE_REF)).some((path) => path.startsWith('clusters/a/'));
   let isDone = false;
   repo.onRef(() => !isDone && (isDone = hasCluster()) && rig.blocked.add(GATEWAY));
+}
+
+function removeCluster(repo, ...objects) {
+  const fleet = { apiVersion: 'gitmada.io/v1alpha1', kind: 'Fleet', metadata: { name: 'fleet' } };
+  repo.commit('refs/heads/main', { 'all.yaml': yamlOf({ ...fleet, spec: { gateway: GATEWAY } }, ...objects) });
 }
 
 /** Fails if any decision finds the cluster silent, or without a report. */
@@ -331,17 +336,24 @@ describe("a copy of a report never gets the hub's signature", () => {
   });
 });
 
+it.each([
+  [SOURCE, {}],
+  [STATE, { stateRepo: STATE }],
+])('deletes the refs in %s of a cluster that leaves the fleet before its move has ended', async (url, spec) => {
+  const rig = await reporting(spec);
+  blockGatewayAtSwitch(rig);
+  rig.commit({ ...spec, gateway: GATEWAY });
+  await switched(rig);
+  removeCluster(rig.repos.get(SOURCE), approval('gone', { clusters: ['a'], forget: true }));
+  await rig.until(async () => !(await rig.member()) && rig.refsIn(url).length === 0, 30);
+});
+
 describe('a recovery', () => {
   function loseLedger(rig, meanwhile = undefined) {
     rig.stopHub();
     rig.repos.get(SOURCE).setRef(LEDGER_REF, undefined);
     meanwhile?.(rig.repos.get(SOURCE));
     rig.startHub({ recover: true });
-  }
-
-  function removeCluster(repo) {
-    const fleet = { apiVersion: 'gitmada.io/v1alpha1', kind: 'Fleet', metadata: { name: 'fleet' } };
-    repo.commit('refs/heads/main', { 'all.yaml': yamlOf({ ...fleet, spec: { gateway: GATEWAY } }) });
   }
 
   it.each([
@@ -409,6 +421,32 @@ describe('a recovery', () => {
     await rig.until(async () => (await rig.read()).reports.get('a')?.accepted.epoch === 2);
     await rig.settledOn(undefined);
     expect(rig.started).toEqual(['first']);
+  });
+
+  it.each([
+    ['to the gateway', {}, { gateway: GATEWAY }, {}],
+    ['from the gateway, once that is forced', { gateway: GATEWAY }, {}, NOW],
+  ])('is asked for if git is restored to before a move %s', async (_, from, to, annotations) => {
+    const rig = await reporting(from);
+    const [repo, stateRepo] = [rig.repos.get(SOURCE), 'gateway' in to ? GATEWAY_REPO : undefined];
+    const backup = repo.snapshot();
+    rig.commit(to);
+    await rig.settledOn(stateRepo);
+    for (const name of ['second', 'third', 'fourth']) {
+      rig.addJob(name);
+      await rig.until(() => rig.started.includes(name));
+    }
+    await rig.pass(10);
+    rig.stopHub();
+    await rig.pass(100);
+    repo.restore(backup);
+    rig.annotations = annotations;
+    rig.commit();
+    rig.startHub();
+    await rig.until(() => rig.logs.some(({ error }) => error instanceof HubStopped));
+    rig.startHub({ recover: true });
+    await rig.until(async () => (await rig.read()).reports.get('a')?.accepted.epoch === 2);
+    expect(rig.started).toEqual(['first', 'second', 'third', 'fourth']);
   });
 
   it('is asked for if the ledger is from before the move', async () => {
