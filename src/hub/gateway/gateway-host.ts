@@ -26,10 +26,10 @@ import type { HubSnapshot } from '../read/consistent-reader.js';
 import { FirstReports } from './first-reports.js';
 
 /**
- * After a step, reports are collected for as long as that step took, within these limits. A stream of them then keeps
- * the hub busy half of the time at most, and the rest is left for serving agents.
+ * After a step, reports are collected for three times as long as a step takes, within these limits. Deciding on a stream
+ * of them then takes a quarter of the hub's time, and the rest is left for serving agents.
  */
-const REPORT_DELAY_MS = { least: 100, most: 500 };
+const REPORT_DELAY_MS = { least: 100, most: 3000, perStepMs: 3 };
 
 export interface GatewayOptions {
   /** Start as a standby. See `Hub.setActive`. */
@@ -69,7 +69,7 @@ export class GatewayHost {
   /** The source has been loaded since this hub started, or became active. */
   #hasSource = false;
   #hasReadWhileActive = false;
-  #lastStep = { ms: 0, hasFailed: false };
+  #lastStep = { ms: 0, msBefore: 0, hasFailed: false };
   #ledger?: Ledger;
   #keysFrom: readonly unknown[] = [];
   /** Until a source has told the hub its budget, it keeps to the least that a gateway needs. */
@@ -155,7 +155,7 @@ export class GatewayHost {
   }
 
   noteStep(ms: number, hasFailed: boolean): void {
-    this.#lastStep = { ms, hasFailed };
+    this.#lastStep = { ms, msBefore: this.#lastStep.ms, hasFailed };
     if (hasFailed) this.expectPush();
   }
 
@@ -258,10 +258,13 @@ export class GatewayHost {
   }
 
   #wakeForReport(): void {
-    const { ms, hasFailed } = this.#lastStep;
+    const { ms, msBefore, hasFailed } = this.#lastStep;
+    const { least, most, perStepMs } = REPORT_DELAY_MS;
+    // A step that has pushed spent most of its time waiting for the git host, so go by the shorter of the last two.
+    const delayMs = Math.max(least, Math.min(perStepMs * Math.min(ms, msBefore), most));
     this.#hasReports = true;
     // While steps fail, the caller's backoff says when the host is asked again.
-    if (!hasFailed) this.options.wake?.(Math.max(REPORT_DELAY_MS.least, Math.min(ms, REPORT_DELAY_MS.most)));
+    if (!hasFailed) this.options.wake?.(delayMs);
   }
 }
 
