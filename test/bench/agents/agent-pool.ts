@@ -51,12 +51,13 @@ export class AgentPool<Own extends Site = Site> {
     this.members = sites.map(memberOf);
   }
 
-  /** Starts all agents at once. */
-  start(remoteOf: (site: Own) => AgentOptions['remote'], hubKey: PublicKey, intervalMs: number): void {
+  /** Starts the agents `gapMs` apart. */
+  start(remoteOf: (site: Own) => AgentOptions['remote'], hubKey: PublicKey, intervalMs: number, gapMs = 0): void {
     const logger = pino({ level: 'warn' }, { write: (line) => void this.warnings.push(JSON.parse(line).msg) });
     const common = { clock, logger, intervalMs, namespace: 'gitmada-system', lease: LEASE };
-    this.#running = this.members.map((member) => {
+    this.#running = this.members.map(async (member, index) => {
       const { name, key, cluster, stop } = member;
+      await clock.sleep(index * gapMs, stop.signal);
       const keys = { signing: () => key, hub: () => [hubKey] };
       const kube = cluster.api('agent');
       return new Agent({ ...common, kube, remote: remoteOf(member), cluster: name, keys }).run(stop.signal);

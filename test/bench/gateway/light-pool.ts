@@ -14,8 +14,6 @@ import type { Site } from '../agents/agent-pool.js';
 import { reportOf } from '../fleet/reports.js';
 
 const RETRY_WITHIN_MS = 8000;
-/** The clients start one after another, so that thousands of TLS handshakes do not time out in this one thread. */
-const START_EVERY_MS = 10;
 
 /** The last commit that any client parsed. Most of its Works are the next one's too. */
 let parsed: WorkSnapshot | undefined;
@@ -88,10 +86,10 @@ export class LightPool {
     this.members = sites.map((site) => new LightAgent(site));
   }
 
-  start(remoteOf: (site) => Remote, hubKey: PublicKey): void {
+  start(remoteOf: (site) => Remote, hubKey: PublicKey, gapMs: number): void {
     this.members.forEach(async (member, index) => {
       const { signal } = member.stop;
-      await clock.sleep(index * START_EVERY_MS);
+      await clock.sleep(index * gapMs);
       const remote = remoteOf(member.site);
       for (; !signal.aborted; await clock.sleep(Math.random() * RETRY_WITHIN_MS, signal))
         await member.run(remote, hubKey).catch(({ message }) => signal.aborted || this.warnings.push(message));

@@ -1,4 +1,5 @@
 // One of the processes behind `Sites`.
+import { setImmediate } from 'node:timers/promises';
 import { keyOfManifest } from '../../../src/api/kubernetes/identity.js';
 import type { GatewayLink } from '../../../src/git/gateway-link.js';
 import type { Remote } from '../../../src/git/remote.js';
@@ -12,11 +13,20 @@ import { CHANGED_KEY, FAILOVERS, RESOURCES, imageOf } from './source.js';
 
 /** The default of `gitmada agent`. */
 const INTERVAL_MS = 10_000;
+/** Hundreds of first syncs at once would hold up this thread for so long that its clusters would fall silent. */
+const START_GAP_MS = { real: 60, light: 15 };
 const FOLLOWED = new Set([CHANGED_KEY, ...FAILOVERS.map(({ key }) => key)]);
 const EVERYWHERE = upTo(RESOURCES).map((index) => keyOfManifest(resource(index)));
 
 let pool: AgentPool | LightPool;
 let answers = new Map<string, number>();
+
+let lastTurn = Promise.resolve();
+/**
+ * Lets one fetch start in each turn of the event loop. If hundreds started together, each agent's every later step would
+ * wait for that step of all the others. The wait here counts towards the time until a change is applied.
+ */
+const nextTurn = () => (lastTurn = lastTurn.then(() => setImmediate()));
 
 /** The agent's real client, which notes when a poll is answered. */
 function remoteOf({ name, key, url }): Remote {
@@ -32,7 +42,7 @@ function remoteOf({ name, key, url }): Remote {
   return {
     url,
     listRefs: (...args) => remote.listRefs(...args),
-    fetch: (...args) => remote.fetch(...args),
+    fetch: (...args) => nextTurn().then(() => remote.fetch(...args)),
     push: (...args) => remote.push(...args),
     get gateway() {
       return remote.gateway && gateway;
@@ -51,7 +61,8 @@ function start({ sites, hubKey, isLight }: SitesPlan): void {
       });
     });
   }
-  pool.start(remoteOf, hubKey, INTERVAL_MS);
+  if (pool instanceof LightPool) pool.start(remoteOf, hubKey, START_GAP_MS.light);
+  else pool.start(remoteOf, hubKey, INTERVAL_MS, START_GAP_MS.real);
   setInterval(() => pool.warnings.length > 0 && process.send({ warnings: pool.warnings.splice(0) }), 1000);
 }
 

@@ -63,25 +63,30 @@ export async function growthOf(rig: Rig) {
   return { ...(await sizeOf(rig.host, rig.dir)), filled };
 }
 
+async function appliedEverywhere(rig: Rig, release: number) {
+  const wanted = imageIn(release);
+  const applies = () => rig.sites.applies.filter(({ key, image }) => key === CHANGED_KEY && image === wanted);
+  await rig.until(`every cluster runs ${wanted}`, () => applies().length >= rig.clusters, 250);
+  return applies();
+}
+
 export async function firstSync(rig: Rig) {
   const from = Date.now();
   await rig.until('the hub pushed the state', () => gitOn(rig, ['for-each-ref', STATE_REF]), 500);
   rig.startAgents();
-  const count = () => rig.sites.applies.filter(({ key }) => key === CHANGED_KEY).length;
-  await rig.until('every agent began to apply', () => count() === rig.clusters, 500);
+  await appliedEverywhere(rig, 0);
   const seconds = secondsBetween(from, await rig.wait(rig.firstCommit));
   await checkClusters(rig, 0);
   return { seconds, hubCpu: rig.hubCpuSeconds(), pushedBytes: rig.traffic.pushedBytes() };
 }
 
-/** Replaces one image everywhere. `gitmada wait` starts as soon as `git push` has returned, as in a pipeline. */
+/** Replaces one image everywhere. `gitmada wait` starts after the last apply, so that it takes no CPU time from those. */
 export function change(rig: Rig, release: number) {
   return costOf(rig, async () => {
     const { commit, startedAt, landedAt } = await rig.push(changeFile(release));
+    const applies = await appliedEverywhere(rig, release);
     const waitEndedAt = await rig.wait(commit);
     await checkClusters(rig, release);
-    const applies = rig.sites.applies.filter(({ key, image }) => key === CHANGED_KEY && image === imageIn(release));
-    assert.equal(applies.length, rig.clusters, 'Clusters that run the new image when "gitmada wait" ends');
 
     const sightings = (await rig.sightings()).filter(({ at }) => at > startedAt);
     const knownAt = new Map(sightings.flatMap(({ at, known }) => known.map((cluster) => [cluster, at] as const)));
