@@ -77,7 +77,7 @@ export class Reasons {
     NoClusterFit: (context) => this.#hasNowhereToGo(context) || this.#hasPassedItsLastTerm(context),
     Unschedulable: (context) => this.#hasNowhereToGo(context),
     NoDestination: (context) => this.#hasNowhereToGo(context),
-    Halted: (context) => this.#mayHaveHalted(context),
+    Halted: (context) => this.#waitsForLaterStage(context) || this.#mayHaveHalted(context),
     AwaitingReplacement: (context) => this.#isReplacementStuck(context),
     Companion: ({ app, cluster, source }) =>
       source.apps.some((other) => other.name === app.policy && this.explains(other, cluster, source)),
@@ -259,6 +259,22 @@ export class Reasons {
       (each) => each.cluster === cluster && each.works.has(key) && !each.previous?.works.has(key),
     );
     return Boolean(arrival?.previous) && arrival.decision.index >= index;
+  }
+
+  /** The first stage, which is cluster a, needs a revision of a Deployment that only a later stage would bring. */
+  #waitsForLaterStage({ source }: ReasonContext): boolean {
+    const needed = source.apps.flatMap(({ name, kind, dependsOn = [] }) =>
+      kind === 'Deployment' && wants(source, name, 'a') !== 'no' ? dependsOn : [],
+    );
+    const lacks = (cluster: string, app: AppState) =>
+      !this.world.sites
+        .get(cluster)
+        .managed(app)
+        .some(({ metadata }) => metadata.annotations[REVISION] === app.revision);
+    return needed
+      .flatMap((name) => appIn(source, name) ?? [])
+      .filter((app) => app.kind === 'Deployment' && wants(source, app.name, 'a') === 'no')
+      .some((app) => placementOf(source, app).some((cluster) => lacks(cluster, app)));
   }
 
   #mayHaveHalted({ source }: ReasonContext): boolean {
