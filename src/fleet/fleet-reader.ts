@@ -41,7 +41,10 @@ interface FleetReaderOptions extends LedgerTrust {
   /** Decrypts the Charts' values files. Only the hub has one. */
   readonly decrypter?: Decrypter;
   /** Gives the gateway's tips in place of the branch's, and puts their commits in the store. Only the hub has one. */
-  readonly gatewayTips?: (listed: StateBranch) => ReadonlyMap<string, Pick<ClusterCommits, 'work' | 'status'>>;
+  readonly gatewayTips?: (
+    listed: StateBranch,
+    ledgerCommit: Oid | undefined,
+  ) => ReadonlyMap<string, Pick<ClusterCommits, 'work' | 'status'>>;
 }
 
 /** Reads a fleet from git: ledger, reports, heartbeats and sources. Repeated reads fetch and parse only what changed. */
@@ -193,7 +196,8 @@ export class FleetReader {
   #withGatewayRefs(listing: ReadonlyMap<string, Oid>, extraRefs: readonly string[]): Map<string, Oid> {
     const branch = this.#states.read(listing.get(STATE_REF), this.#fetcher.unfetchable);
     const added = new Map<string, Oid>();
-    for (const [cluster, { work, status }] of this.options.gatewayTips?.(branch) ?? branch.clusters) {
+    const tips = this.options.gatewayTips?.(branch, listing.get(LEDGER_REF)) ?? branch.clusters;
+    for (const [cluster, { work, status }] of tips) {
       if (!this.remote.isOnGateway(cluster)) continue;
       if (work && (extraRefs.includes(WORK_REFS) || extraRefs.includes(workRef(cluster))))
         added.set(workRef(cluster), work);

@@ -116,10 +116,15 @@ export class PushBudget {
     this.#unrecorded = [];
   }
 
-  /** Takes over the pushes in another process's state commit, which was made `ageMs` ago. */
-  adopt({ recentPushes }: StateStamp, ageMs: number): void {
-    const at = this.clock.elapsed() - ageMs;
-    this.#recorded = [at + Math.min(ageMs, USUAL_PUSH_MS), ...recentPushes.map((ms) => at - ms)];
+  /**
+   * Takes over the pushes in another process's state commit, which was made `ageMs` ago. A ledger that is ahead of that
+   * commit took one more push, at some time since.
+   */
+  adopt({ recentPushes }: StateStamp, ageMs: number, { isLedgerAhead }: { isLedgerAhead: boolean }): void {
+    const now = this.clock.elapsed();
+    const at = now - ageMs;
+    const since = isLedgerAhead ? [now] : [];
+    this.#recorded = [at + Math.min(ageMs, USUAL_PUSH_MS), ...recentPushes.map((ms) => at - ms), ...since];
   }
 
   /**

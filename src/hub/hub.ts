@@ -106,7 +106,7 @@ export class Hub {
     this.#sourceRef = `refs/heads/${options.branch}`;
     const budget = (this.#budget = new PushBudget(options.remote.url, clock));
     this.#reader = new FleetReader(budget.limited(options.remote), {
-      gatewayTips: (branch) => this.#gateway.tipsFrom(branch),
+      gatewayTips: (...listed) => this.#gateway.tipsFrom(...listed),
       keys,
       trustedLedger: options.trustLedger,
       timeoutMs: intervalMs === undefined ? undefined : READ_TIMEOUT_MS,

@@ -240,6 +240,7 @@ export const MUTANTS: Record<string, Mutant> = {
   },
   'budget-of-the-hub': { breaks: 'pushes', patches: { 'push-budget': '0' } },
   'budget-across-restarts': { breaks: 'pushes', patches: { 'budget-of-predecessor': 'undefined' } },
+  'budget-after-a-lone-ledger': { breaks: 'pushes', patches: { 'ledger-ahead': 'false' } },
   'one-sign-of-life-a-minute': { breaks: 'pushes', patches: { 'sign-of-life': '0' } },
   'proof-of-the-gateway': { breaks: 'failover', patches: { 'gateway-proof': 'true' } },
   'probe-stopped': { breaks: 'failover', patches: { 'probe-stopped': 'false' } },

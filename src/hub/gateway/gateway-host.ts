@@ -10,6 +10,7 @@ import type { PushBudget } from '../../gateway/push-budget.js';
 import { GatewayRepository } from '../../gateway/repository/repository.js';
 import { servedKeys } from '../../gateway/repository/served-keys.js';
 import type { ClusterTips } from '../../git/gateway-link.js';
+import type { Oid } from '../../git/objects/codec.js';
 import type { Remote } from '../../git/remote.js';
 import type { Clock } from '../../runtime/clock.js';
 import type { Logger } from '../../runtime/logger.js';
@@ -206,19 +207,20 @@ export class GatewayHost {
   }
 
   /** For FleetReader: the tips of the gateway's clusters, given the branch that it has just read. */
-  tipsFrom(branch: StateBranch): ReadonlyMap<string, ClusterTips> {
+  tipsFrom(branch: StateBranch, ledgerCommit: Oid | undefined): ReadonlyMap<string, ClusterTips> {
     const { commit, stamp } = branch;
-    if (stamp && commit && !this.publisher.isOwn(commit)) this.#noteOtherCommit(stamp);
+    if (stamp && commit && !this.publisher.isOwn(commit)) this.#noteOtherCommit(stamp, ledgerCommit);
     if (!this.#isReused) this.#listed = { serial: stamp?.serial ?? 0, at: this.options.clock.elapsed() };
     return this.repository?.follow(branch, this.reader.store) ?? branch.clusters;
   }
 
-  #noteOtherCommit(stamp: StateStamp): void {
+  #noteOtherCommit(stamp: StateStamp, ledgerCommit: Oid | undefined): void {
     const { budget, clock } = this.options;
     if (stamp.serial <= Math.max(this.#listed.serial, this.repository?.landed?.stamp?.serial ?? 0)) return;
     // The other hub's clock may be wrong, but its commit was not there at the last listing.
+    const ageMs = Math.max(0, Math.min(clock.now() - stamp.time, clock.elapsed() - this.#listed.at));
     // mutant: budget-of-predecessor
-    budget.adopt(stamp, Math.max(0, Math.min(clock.now() - stamp.time, clock.elapsed() - this.#listed.at)));
+    budget.adopt(stamp, ageMs, { isLedgerAhead: /* mutant: ledger-ahead */ ledgerCommit !== stamp.ledgerCommit });
     if (stamp.gateway && this.#hasReadWhileActive) this.liveness?.noteOtherWriter();
   }
 
