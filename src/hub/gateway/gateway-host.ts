@@ -80,12 +80,13 @@ export class GatewayHost {
     private readonly reader: FleetReader,
     private readonly options: GatewayHostOptions,
   ) {
-    const { gateway, clock, intervalMs } = options;
+    const { gateway, clock, intervalMs, wake } = options;
     const liveness = (this.liveness =
       gateway &&
       new GatewayLiveness({
         ...options,
         probe: gateway.probe,
+        wake: wake && (({ isUrgent }): void => wake(isUrgent ? 0 : this.#reportDelayMs)),
         isServing: () => this.repository?.isReady === true,
         statusOf: (cluster) => this.repository?.tipsOf(cluster).status,
         publicUrl: () => this.url,
@@ -259,14 +260,17 @@ export class GatewayHost {
     return isInUse;
   }
 
-  #wakeForReport(): void {
-    const { ms, msBefore, hasFailed } = this.#lastStep;
+  get #reportDelayMs(): number {
+    const { ms, msBefore } = this.#lastStep;
     const { least, most, perStepMs } = REPORT_DELAY_MS;
     // A step that has pushed spent most of its time waiting for the git host, so go by the shorter of the last two.
-    const delayMs = Math.max(least, Math.min(perStepMs * Math.min(ms, msBefore), most));
+    return Math.max(least, Math.min(perStepMs * Math.min(ms, msBefore), most));
+  }
+
+  #wakeForReport(): void {
     this.#hasReports = true;
     // While steps fail, the caller's backoff says when the host is asked again.
-    if (!hasFailed) this.options.wake?.(delayMs);
+    if (!this.#lastStep.hasFailed) this.options.wake?.(this.#reportDelayMs);
   }
 }
 

@@ -18,8 +18,11 @@ export interface GatewayLivenessOptions {
   /** `Fleet.spec.gateway`. */
   readonly publicUrl: () => string | undefined;
   readonly probe?: GatewayProbe;
-  /** Asks for a step of the hub. Without it, time is kept only at the hub's steps. */
-  readonly wake?: () => void;
+  /**
+   * Asks for a step of the hub. Without it, time is kept only at the hub's steps. Only a change in who is silent is
+   * urgent: while thousands of agents connect, every tick has other news, and steps would leave no time to serve them.
+   */
+  readonly wake?: (news: { readonly isUrgent: boolean }) => void;
   readonly clock: Clock;
   readonly signal?: AbortSignal;
 }
@@ -45,7 +48,7 @@ export class GatewayLiveness {
   #advancedAt = 0;
   #isTicking = false;
   /** The `#summary` that the hub has been given, or has been woken for. */
-  #announced = '';
+  #announced = { silent: '', all: '' };
 
   constructor(private readonly options: GatewayLivenessOptions) {
     this.#reach = new GatewayReach(options);
@@ -153,7 +156,7 @@ export class GatewayLiveness {
       this.#reach.probeIfOlderThan(this.#least((timer) => timer.maxProbeAgeMs(now)));
       const before = this.#announced;
       this.#announced = this.#summary();
-      if (this.#announced !== before) wake?.();
+      if (this.#announced.all !== before.all) wake?.({ isUrgent: this.#announced.silent !== before.silent });
     }
   }
 
@@ -178,7 +181,7 @@ export class GatewayLiveness {
   }
 
   /** Changes when a decision may come out differently. It is the same from one timely heartbeat to the next. */
-  #summary(): string {
+  #summary(): { silent: string; all: string } {
     const timers = [...this.#timers.values()];
     // Lateness only holds back evictions from silent clusters.
     const hasSilent = timers.some(({ member, msUntilSilent }) => member.liveness === 'Silent' || msUntilSilent < 0);
@@ -189,7 +192,8 @@ export class GatewayLiveness {
       const marks = [timer.msUntilSilent < 0, timer.isBack, isLate, !this.#confirmations.has(name)];
       return marks.includes(true) ? `${name} ${marks.join()}` : [];
     });
-    return JSON.stringify(noteworthy);
+    const silent = timers.filter(({ msUntilSilent }) => msUntilSilent < 0).map(({ member }) => member.name);
+    return { silent: silent.join(), all: JSON.stringify(noteworthy) };
   }
 
   get #lastMissedAt(): number {

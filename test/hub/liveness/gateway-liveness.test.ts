@@ -23,6 +23,8 @@ class Fleet {
   readonly silentAt = new Map<string, number>();
   sequence = 1;
   steps = 0;
+  /** For each wake, whether it was urgent. */
+  readonly wakes: boolean[] = [];
   isServing = true;
   isProbeAnswered = (): boolean => true;
   isProbeHanging = (): boolean => false;
@@ -45,7 +47,7 @@ class Fleet {
         if (this.isProbeHanging()) await systemClock.sleep(60_000, signal);
         if (signal.aborted || !this.isProbeAnswered()) throw new Error('No route.');
       },
-      wake: () => void this.step(),
+      wake: ({ isUrgent }) => void (this.wakes.push(isUrgent), this.step()),
     });
     this.step();
   }
@@ -111,6 +113,13 @@ describe('a dead cluster', () => {
     await fleet.run(5 * seconds);
     expect(fleet.silentAt.get('a')! - diedAt - 4000 * seconds).toSatisfy((ms) => ms > 0 && ms <= 100);
     expect([fleet.everSilent, fleet.step().get('a')?.heardAt]).toEqual(['a', wallTime]);
+  });
+
+  test('is urgent news, and a report that has been confirmed is not', async () => {
+    const fleet = await new Fleet('ab').run(10);
+    expect(fleet.wakes).toEqual([false]);
+    fleet.kill('a');
+    expect((await fleet.run(40)).wakes).toEqual([false, true]);
   });
 
   test('is trusted again after a period, and not for a burst of polls', async () => {
