@@ -296,7 +296,9 @@ export class Hub {
     if (!contradiction && state.ledger) this.#mayRecover = false;
     if (this.#gateway.isStandby) return { nothingToDecide: { diagnostics: [] } };
     const choice = { ...verdict, pinned };
-    return { ...observed, choice, locations: this.#mover.locations, recovering: this.#mayRecover, readAt: clock.now() };
+    const moveEvidence = await this.#mover.completeEvidence(observed, pinned.source, signal);
+    const { locations } = this.#mover;
+    return { ...observed, choice, moveEvidence, locations, recovering: this.#mayRecover, readAt: clock.now() };
   }
 
   #readHashKey({ state, tips }: HubSnapshot, ageKeys: HubAgeKeys): Promise<void> {

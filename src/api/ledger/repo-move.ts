@@ -27,7 +27,7 @@ export interface FormerRepo {
   readonly mustClose?: boolean;
   /**
    * Set if the hub switched without a fresh report from the old repository. The agent has most likely accepted one of these
-   * ledger commits: that of its last report, or of the old work branch.
+   * ledger commits: that of its last report, or of a later commit of the old work branch.
    */
   readonly lastAccepted?: readonly string[];
   /** The agent has reported from the new repository. */
@@ -41,6 +41,8 @@ export interface MoveEvidence {
   readonly areOldRefsGone: boolean;
   /** The ledger commit that the tip of the member's work branch names. */
   readonly published?: string;
+  /** Those of the commits before it, back to the last report's. Absent unless the switch may come without a report. */
+  readonly unreported?: readonly string[];
   /** An agent that knows no other repository is asking the gateway for its work branch. */
   readonly isAgentWaiting: boolean;
 }

@@ -23,6 +23,7 @@ import { type Location, locateClusters } from './locate.js';
 import { nextSteps } from './move-steps.js';
 import { type ClusterRefs, OtherRepos, type Repo, refsOfCluster } from './other-repos.js';
 import { isNewerReport, withoutParents } from './report-copies.js';
+import { withUnreportedWork } from './unreported-work.js';
 
 /** An agent without a work branch sends a heartbeat at least twice in this time. */
 const WAITING_MS = 90_000;
@@ -132,6 +133,16 @@ export class Mover {
       return [evidence.get(name), this.#oldRefsOf(member), heartbeats.get(name)?.unconfirmed];
     });
     return { evidence, fingerprint: seen.length > 0 ? digest(seen) : '' };
+  }
+
+  /** Adds to the evidence of `observe` what depends on the source. */
+  completeEvidence(
+    { snapshot, moveEvidence = new Map() }: { snapshot: HubSnapshot; moveEvidence?: ReadonlyMap<string, MoveEvidence> },
+    source: Source,
+    signal?: AbortSignal,
+  ): Promise<ReadonlyMap<string, MoveEvidence>> {
+    const parts = { snapshot, store: this.reader.store, others: this.#others, clock: this.options.clock };
+    return withUnreportedWork(moveEvidence, source, parts, signal);
   }
 
   #isWaiting(cluster: string): boolean {

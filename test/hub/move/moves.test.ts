@@ -258,6 +258,28 @@ describe('an agent that is given the gateway before its cluster has moved', () =
     expect(rig.cluster.get(LATER) !== undefined).toBe(isRestored);
   });
 
+  it.each([
+    ['to', {}, { gateway: GATEWAY }, GATEWAY_REPO],
+    ['from', { gateway: GATEWAY }, {}, undefined],
+  ])('deletes what an unreported commit gave it, after a forced move %s the gateway', async (_, from, to, repo) => {
+    const rig = await reporting(from, NOW);
+    const { objects } = rig;
+    rig.objects = [...objects, configMap('later', {})];
+    rig.cluster.onWrite(({ key, before }) => key === LATER && !before && rig.stopAgent());
+    rig.commit();
+    await rig.until(() => rig.cluster.get(LATER));
+    rig.objects = objects;
+    rig.commit();
+    await rig.pass(6);
+    rig.startHub();
+    rig.commit(to);
+    await switched(rig);
+    await rig.until(() => (repo ? !rig.refsIn(SOURCE).includes('work') : !rig.hub.gateway.tipsOf('a').work));
+    rig.startAgent(to.gateway ?? SOURCE);
+    await rig.settledOn(repo, 400);
+    expect(rig.cluster.get(LATER)).toBeUndefined();
+  });
+
   it('learns of a claim that another pod pushes to the old repository after the switch', async () => {
     const rig = await offlineWithUnclaimedJob();
     const old = rig.repos.get(STATE);

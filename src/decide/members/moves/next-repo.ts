@@ -78,7 +78,7 @@ function stepTowards(cluster: Cluster, known: Member | undefined, context: MoveC
   return how ? switched(known, wanted, context, how) : { ...stays, move };
 }
 
-const isForced = ({ annotations }: Cluster): boolean => annotations[ANNOTATIONS.move] === 'Now';
+export const isMoveForced = ({ annotations }: Cluster): boolean => annotations[ANNOTATIONS.move] === 'Now';
 
 /**
  * Whether to go straight back, because the agent has not reported from its new repository and may never get there. One
@@ -86,7 +86,7 @@ const isForced = ({ annotations }: Cluster): boolean => annotations[ANNOTATIONS.
  */
 function isRevertedEarly(cluster: Cluster, movedFrom: FormerRepo | undefined, wanted: string | undefined): boolean {
   if (!movedFrom || movedFrom.isConfirmed || movedFrom.repo !== wanted) return false;
-  return movedFrom.lastAccepted === undefined || isForced(cluster);
+  return movedFrom.lastAccepted === undefined || isMoveForced(cluster);
 }
 
 /** Undefined while the member must stay. */
@@ -96,7 +96,7 @@ function howToSwitch(cluster: Cluster, known: Member & { move: RepoMove }, conte
   const obstacle = obstacleTo({ ...known, agentKeys: agentKeysOf(cluster) }, context.reports.get(name), context.ledger);
   if (!evidence?.canReadTarget || obstacle?.reason === 'MoveNeedsKeys') return undefined;
   if (!obstacle && context.isFresh(name)) return { isOnReport: true };
-  return evidence.isAgentWaiting || isForced(cluster) ? { isOnReport: false } : undefined;
+  return evidence.isAgentWaiting || isMoveForced(cluster) ? { isOnReport: false } : undefined;
 }
 
 function offered({ name, move }: Member, to: string | undefined, context: MoveContext): RepoMove {
@@ -113,7 +113,8 @@ function offered({ name, move }: Member, to: string | undefined, context: MoveCo
 function switched(known: Member, to: string | undefined, context: MoveContext, { isOnReport }: Switch): MemberRepo {
   const { ledger, reports, now } = context;
   const report = reports.get(known.name);
-  const likely = [report?.accepted?.ledgerCommit, context.evidence?.get(known.name)?.published];
+  const { published, unreported = [] } = context.evidence?.get(known.name) ?? {};
+  const likely = [report?.accepted?.ledgerCommit, published, ...unreported];
   const movedFrom: FormerRepo = {
     repo: known.stateRepo,
     sequence: ledger.sequence + 1,
