@@ -40,6 +40,8 @@ export interface OrderNode extends Part {
   cliUtilsNeeds: readonly ResourceKey[];
   uses: readonly ResourceKey[];
   wave?: Wave;
+  /** Takes the place of `wave` if the source has no other wave in the unit. */
+  soleWave?: Wave;
   /** The message of an error in its `gitmada.io/depends-on`. Its changes are then held. */
   problem?: string;
 }

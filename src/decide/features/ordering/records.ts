@@ -2,7 +2,7 @@
 import type { ResourceKey } from '../../../api/kubernetes/identity.js';
 import { ClusterSet, clustersOf, mergeGroups } from '../../../api/ledger/cluster-set.js';
 import type { Ledger, OrderGroup, OrderRecord } from '../../../api/ledger/ledger.js';
-import { type OrderEntry, allNeedsOf } from '../../../api/protocol/order.js';
+import { type OrderEntry, type Wave, allNeedsOf, compareWaves } from '../../../api/protocol/order.js';
 import { isHookRun } from '../../../api/source/chart.js';
 import { concatenated, ensure, groupBy } from '../../../base/collections.js';
 import { compareText, sameJson } from '../../../base/json.js';
@@ -48,7 +48,8 @@ export function nextOrdering(graph: OrderGraph, resources: Resources, context: P
   const { ordering: before } = context.ledger;
   const readiness = new Readiness(graph, resources, context);
   const leaving = groupsIn(before).flatMap((each) => stillLeaving(each, graph, resources.get(each.key), context));
-  const declared = concatenated(graph.nodes, (node) => declaredBy(node, before?.get(node.key)));
+  const waveOf = wavesBeside(leaving);
+  const declared = concatenated(graph.nodes, (node) => declaredBy(node, waveOf(node), before?.get(node.key)));
   const needed = new Set(concatenated([...declared, ...leaving], ({ group }) => allNeedsOf(group)));
 
   const byKey = new Map<ResourceKey, readonly OrderGroup[]>();
@@ -86,8 +87,21 @@ export function nextOrdering(graph: OrderGraph, resources: Resources, context: P
   return kept.length > 0 ? new Map(kept.map((record) => [record.key, record])) : undefined;
 }
 
-function declaredBy(node: OrderNode, old: OrderRecord | undefined): KeyedGroup[] {
-  const { key, clusters, wave, chart, problem } = node;
+/** A unit's only wave still counts while a later one is leaving, since a cluster may have yet to apply that one's Works. */
+function wavesBeside(leaving: readonly KeyedGroup[]): (node: OrderNode) => Wave | undefined {
+  const byUnit = groupBy(
+    leaving.flatMap(({ group }) => group.wave ?? []),
+    ({ unit }) => unit,
+  );
+  const lasts = new Map([...byUnit].map(([unit, waves]) => [unit, waves.sort(compareWaves).at(-1)]));
+  return ({ wave, soleWave }) => {
+    const last = soleWave && lasts.get(soleWave.unit);
+    return last && compareWaves(last, soleWave) > 0 ? soleWave : wave;
+  };
+}
+
+function declaredBy(node: OrderNode, wave: Wave | undefined, old: OrderRecord | undefined): KeyedGroup[] {
+  const { key, clusters, chart, problem } = node;
   if (clusters.size === 0) return [];
   const partOf = key.startsWith('/Namespace/') ? undefined : chart;
   const entry = {

@@ -27,7 +27,7 @@ function dropSingleWaves(nodes: readonly OrderNode[]): Map<string, Wave> {
     const waves = members.flatMap(({ wave }) => wave ?? []);
     const first = waves.reduce((a, b) => (a && compareWaves(a, b) <= 0 ? a : b), waves[0]);
     if (first && waves.some((wave) => compareWaves(wave, first) > 0)) firsts.set(first.unit, first);
-    else for (const member of members) member.wave = undefined;
+    else for (const member of members) [member.soleWave, member.wave] = [member.wave, undefined];
   }
   return firsts;
 }

@@ -321,6 +321,19 @@ describe('deletion', () => {
     expect(fleet.works('a')).toEqual([]);
   });
 
+  test('the last wave that is left still counts while the deletion of a later one is held', async () => {
+    const guarded = app('web', {
+      ...inWave(1),
+      labels: { 'resourcetemplate.karmada.io/deletion-protected': 'Always' },
+    });
+    const fleet = await OutageFleet.running('a', ALL, app('db'), guarded);
+    await fleet.setResources(ALL, app('db'));
+    expect(orderOf(fleet, 'a')).toMatchObject({ db: { wave: { number: 0 } }, web: { wave: { number: 1 } } });
+    await fleet.setResources(ALL, app('db'), approval('yes', { resources: [guarded] }));
+    fleet.reportHealthy('a');
+    expect(orderOf(fleet, 'a')).toEqual({});
+  });
+
   test('a dependency that is removed while something names it is kept', async () => {
     const fleet = await OutageFleet.running('a', ALL, db(), web());
     await fleet.setResources(ALL, web());
