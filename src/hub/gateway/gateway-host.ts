@@ -70,7 +70,8 @@ export class GatewayHost {
   /** The source has been loaded since this hub started, or became active. */
   #hasSource = false;
   #hasReadWhileActive = false;
-  #lastStep = { ms: 0, msBefore: 0, hasFailed: false };
+  #lastStep: { readonly hasFailed: boolean; readonly landed?: StateBranch } = { hasFailed: false };
+  #reportDelayMs = REPORT_DELAY_MS.least;
   #ledger?: Ledger;
   #keysFrom: readonly unknown[] = [];
   /** Until a source has told the hub its budget, it keeps to the least that a gateway needs. */
@@ -157,7 +158,12 @@ export class GatewayHost {
   }
 
   noteStep(ms: number, hasFailed: boolean): void {
-    this.#lastStep = { ms, msBefore: this.#lastStep.ms, hasFailed };
+    const { least, most, perStepMs } = REPORT_DELAY_MS;
+    const landed = this.repository?.landed;
+    // A step that has pushed, or has failed, spent most of its time waiting for the git host.
+    if (!hasFailed && landed === this.#lastStep.landed)
+      this.#reportDelayMs = Math.max(least, Math.min(perStepMs * ms, most));
+    this.#lastStep = { hasFailed, landed };
     if (hasFailed) this.expectPush();
   }
 
@@ -258,13 +264,6 @@ export class GatewayHost {
       [...(ledger?.members.values() ?? [])].some(({ stateRepo, move }) => [stateRepo, move?.to].includes(GATEWAY_REPO));
     this.options.budget.pushesPerMinute = isInUse ? this.#pushesPerMinute : undefined;
     return isInUse;
-  }
-
-  get #reportDelayMs(): number {
-    const { ms, msBefore } = this.#lastStep;
-    const { least, most, perStepMs } = REPORT_DELAY_MS;
-    // A step that has pushed spent most of its time waiting for the git host, so go by the shorter of the last two.
-    return Math.max(least, Math.min(perStepMs * Math.min(ms, msBefore), most));
   }
 
   #wakeForReport(): void {
