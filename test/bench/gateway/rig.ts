@@ -112,6 +112,8 @@ async function buildRig(host: GitBackend, plan: Plan, cleanups: (() => unknown)[
       await copy.git(['push', '--quiet', 'origin', 'HEAD']);
       return { commit, startedAt, landedAt: announcedAt || Date.now() };
     },
+    /** When the webhook for the last push came. */
+    announcedAt: () => announcedAt,
     /** Runs `gitmada wait`, and returns when it ended. */
     async wait(commit: string) {
       const args = ['wait', commit, '--repo', traffic.url, '--timeout', '10m'];

@@ -94,6 +94,7 @@ export function change(rig: Rig, release: number) {
     const applied = applies.map(({ at }) => secondsBetween(landedAt, at));
     return {
       gitPush: secondsBetween(startedAt, landedAt),
+      webhook: secondsBetween(landedAt, rig.announcedAt()),
       first: Math.min(...applied),
       all: Math.max(...applied),
       known: percentile(

@@ -60,6 +60,7 @@ async function realAgents(rig: Rig, runs: number): Promise<Row[]> {
   return [
     row('the hub starts, until wait sees all healthy', first.seconds, 's'),
     row('git push, until the host has it', each('gitPush'), 's'),
+    row("push until the host's webhook", each('webhook'), 's'),
     row('push until applied on one cluster', each('first'), 's', 2),
     row('push until applied on all', each('all'), 's', 10),
     row("applied until in the hub's view, p99", each('known'), 's', 2),
