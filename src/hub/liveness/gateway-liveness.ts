@@ -127,7 +127,7 @@ export class GatewayLiveness {
     }
     this.#timers = timers;
     this.#knowsMembers = true;
-    if (this.options.wake && !this.#isTicking && timers.size > 0) void this.#keepTicking();
+    if (timers.size > 0) void this.#keepTicking();
   }
 
   /** Each cluster's state for a decision that rests on this reading. */
@@ -148,6 +148,7 @@ export class GatewayLiveness {
 
   async #keepTicking(): Promise<void> {
     const { clock, signal, wake } = this.options;
+    if (!wake || this.#isTicking) return;
     this.#isTicking = true;
     while (!signal?.aborted) {
       await clock.sleep(this.#msUntilTick(), signal);
@@ -156,7 +157,7 @@ export class GatewayLiveness {
       this.#reach.probeIfOlderThan(this.#least((timer) => timer.maxProbeAgeMs(now)));
       const before = this.#announced;
       this.#announced = this.#summary();
-      if (this.#announced.all !== before.all) wake?.({ isUrgent: this.#announced.silent !== before.silent });
+      if (this.#announced.all !== before.all) wake({ isUrgent: this.#announced.silent !== before.silent });
     }
   }
 
