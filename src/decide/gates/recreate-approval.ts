@@ -115,7 +115,10 @@ function wasWanted({ previous }: PendingChanges, { cluster, to }: Copy): boolean
 function isSpent(grant: RecreateGrant, { key }: PendingChanges, { report }: Copy): boolean {
   const entry = report?.works.get(key);
   if (entry?.work !== grant.work) return false;
-  return entry.applied || (entry.reason === 'NeedsApproval' && (report?.accepted?.sequence ?? 0) >= grant.sequence);
+  if (entry.applied) return true;
+  // While the API server is slow, an agent reports the commit with the grant before it has acted on that.
+  if (grant.uid !== undefined && entry.immutableUid === grant.uid) return false;
+  return entry.reason === 'NeedsApproval' && (report?.accepted?.sequence ?? 0) >= grant.sequence;
 }
 
 /** The approval that the cluster's agent asks for, or is expected to ask for. */

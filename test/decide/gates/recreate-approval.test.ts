@@ -90,6 +90,15 @@ describe('recreating a claim', () => {
     expect([fleet.waits('data'), sentTo(fleet, 'a')]).toEqual([['HeldDeletion/Recreate on a'], undefined]);
   });
 
+  it('keeps the approval while an agent that has seen it has yet to act on the approved object', async () => {
+    const fleet = await fleetWith(claim('slow'));
+    await fleet.commit(...base, claim('fast'));
+    refuse(fleet, 'a', 'uid-a');
+    await fleet.commit(...base, claim('fast'), approved());
+    refuse(fleet, 'a', 'uid-a');
+    expect([fleet.waits('data'), sentTo(fleet, 'a')]).toEqual([[], [{ work: workOf(fleet), uid: 'uid-a' }]]);
+  });
+
   it('is not covered by an approval that came before the change', async () => {
     const fleet = await fleetWith(claim('slow'));
     await fleet.commit(...base, claim('slow'), approved());
