@@ -14,7 +14,7 @@ test.each([
   [['stat'], 'status'],
   [['sandbox', 'd'], 'down'],
   [['sandbox', 'up', '--mem'], '--members --memory'],
-  [['wait', '--for', ''], 'applied healthy'],
+  [['wait', '--for', ''], 'applied healthy moved'],
   [['wait', '--for', '=', 'h'], 'healthy'],
   [['wait', '--timeout', ''], ''],
   [['wait', 'HEAD', 'dep'], 'deployments/'],
