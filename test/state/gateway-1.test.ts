@@ -4,7 +4,7 @@ import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { StateBranchReader } from '../../src/fleet/state-branch-reader.js';
 import { ObjectStore } from '../../src/git/object-store.js';
-import { writeFiles } from '../../src/git/trees.js';
+import { findEntry, writeFiles } from '../../src/git/trees.js';
 import { readLedger, writeLedger } from '../../src/state/ledger-branch.js';
 import { projectLedger } from '../../src/state/projection.js';
 import { StateTreeWriter } from '../../src/state/state-branch.js';
@@ -60,7 +60,14 @@ test("it gives back the work commits with their signatures, and the newest is th
   const { work, earlier } = openBranch().clusters.get('a');
   expect([distrustOf(work, HUB), earlier]).toEqual([undefined, store.readCommit(work).parents]);
   expect(readWorkCommit(store, earlier[0]).settings).toMatchObject({ gateway: GATEWAY, moveTo: STATE });
-  expect(projectLedger(store, readLedger(store, open('ledger'))).get('a')).toBe(treeOf(work));
+  const projected = projectLedger(store, readLedger(store, open('ledger'))).get('a');
+  const contentsOf = (tree) => ({
+    settings: JSON.parse(store.readBlob(findEntry(store, tree, 'settings.json').oid).toString()),
+    others: store.readTree(tree).filter(({ name }) => name !== 'settings.json'),
+  });
+  // The fixture's settings lack the optional `agentKeys`, which the hub adds.
+  const { settings, others } = contentsOf(treeOf(work));
+  expect(contentsOf(projected)).toEqual({ settings: { ...settings, agentKeys: [AGENT] }, others });
 });
 
 test("it gives back the report with its signature, and the Job's claim", () => {
