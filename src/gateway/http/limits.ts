@@ -1,5 +1,6 @@
 import { TokenBucket } from '../../base/token-bucket.js';
 import { REPORT_LIMITS } from '../git/report-pack.js';
+import { SLOWEST_BYTES_PER_SECOND } from '../protocol/endpoints.js';
 
 const KIB = 2 ** 10;
 const MIB = 2 ** 20;
@@ -48,8 +49,7 @@ export const GATEWAY_LIMITS = {
   /** Below the 30 s after which the quickest common proxies give up on an answer. */
   pushWaitMs: 20_000,
 
-  /** A quarter of 64 kbit/s, since a site's link carries other traffic too. */
-  slowestBytesPerSecond: 2 * KIB,
+  slowestBytesPerSecond: SLOWEST_BYTES_PER_SECOND,
   uploadStallMs: MINUTE,
   /** The kernel takes megabytes at once, and asks for more only when a slow link has carried a third of them. */
   downloadStallMs: 5 * MINUTE,

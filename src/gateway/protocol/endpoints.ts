@@ -3,6 +3,9 @@ import { withoutTrailingSlash } from '../../base/urls.js';
 /** The versions of the protocol that this program speaks. docs/internals/gateway-protocol.md describes them. */
 export const PROTOCOL_VERSIONS = [1];
 
+/** The gateway gives up on a slower transfer. A quarter of 64 kbit/s, since a site's link carries other traffic too. */
+export const SLOWEST_BYTES_PER_SECOND = 2048;
+
 /** Paths under the gateway's URL. The poll's is one letter, because an idle agent sends it 10,800 times a day. */
 export const ENDPOINTS = {
   poll: 'p',

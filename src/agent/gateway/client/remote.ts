@@ -1,4 +1,4 @@
-import { ENDPOINTS } from '../../../gateway/protocol/endpoints.js';
+import { ENDPOINTS, SLOWEST_BYTES_PER_SECOND } from '../../../gateway/protocol/endpoints.js';
 import { parsePollAnswer } from '../../../gateway/protocol/poll.js';
 import { GitError, causeOf } from '../../../git/errors.js';
 import type { ClusterTips, GatewayPoll } from '../../../git/gateway-link.js';
@@ -12,9 +12,6 @@ import { DEFAULT_STALL_TIMEOUT_MS } from '../../../net/network.js';
 import { refsOf } from '../tips.js';
 import { type GatewayAccess, type GatewayCall, GatewayConnection, SHORT_STALL_MS } from './connection.js';
 import { refusalOf } from './refusals.js';
-
-/** The gateway gives up on a slower upload. */
-const SLOWEST_BYTES_PER_SECOND = 2048;
 
 /** A gateway over HTTP. No request is sent until the first call. */
 export function openGateway(access: GatewayAccess): Remote {
